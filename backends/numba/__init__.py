@@ -1,0 +1,1 @@
+"""The CPU kernels behind fitting and decoding."""

@@ -1,0 +1,1 @@
+"""Bayesian hidden Markov and semi-Markov models, compiled to Stan or NumPyro."""

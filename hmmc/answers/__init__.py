@@ -1,0 +1,1 @@
+"""What a fit says about states, the future and the model itself."""
