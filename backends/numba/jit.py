@@ -1,0 +1,98 @@
+"""Compiling with Numba, with the machine code kept on disk.
+
+Numba's own cache lives beside the source, misses changes to the functions that a function calls, and
+raises on a damaged file. This one is keyed by content and checks what it reads.
+"""
+
+import hashlib
+import os
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+
+from hmmc.backends.cache import cache_folder, content_key
+
+# Fused multiply-adds are the only liberty taken with arithmetic: infinities and NaN keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, "no_cfunc_wrapper": True}
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compiles a module-level function at its first call, or loads it, and runs it without the GIL."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    compiled._cache = _DiskCache(identity(function))
+    return compiled
+
+
+def inner(function: Callable[..., Any]) -> Any:
+    """A function that only compiled code calls. It is kept on disk as part of its callers."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """An `inner` function that is too small to be worth a call."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+@cache
+def load_source(source: str) -> ModuleType:
+    """Generated source as a module. Its name comes from its text, which makes it a key to the cache."""
+    module = ModuleType(f"hmmc_generated_{content_key(source)}")
+    sys.modules[module.__name__] = module
+    exec(compile(source, f"<{module.__name__}>", "exec"), module.__dict__)
+    return module
+
+
+def identity(function: Callable[..., Any]) -> str:
+    """A key that is the same in every process, and changes with any code that `function` may call."""
+    return content_key(function.__module__, function.__qualname__, _library_key())
+
+
+@cache
+def _library_key() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return content_key(sys.version, numba.__version__, *(path.read_text("utf-8") for path in sources))
+
+
+class _DiskCache(NullCache):
+    """One file per function, signature and CPU: a checksum, then what Numba would have kept."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            content = self._path(signature, context).read_bytes()
+        except OSError:
+            return None
+        digest, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+        if hashlib.sha256(payload).digest() != digest:
+            return None
+        rtsys.initialize(context)  # loading needs none of the rest of the compiler, which is slow to import
+        return CompileResult._rebuild(context, *pickle.loads(payload))
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # addresses that hold in this process only
+            return
+        payload = dumps(result._reduce())
+        path = self._path(signature, result.target_context)
+        draft = path.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+        with suppress(OSError):  # a full disk costs only a compilation next time
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(path)
+
+    def _path(self, signature: Any, context: Any) -> Path:
+        machine = context.codegen().magic_tuple()
+        return cache_folder("numba") / content_key(self._key, str(signature), str(machine))
