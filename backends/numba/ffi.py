@@ -6,20 +6,21 @@ frame is 8 bytes wide, so places are counted in words.
 """
 
 import ctypes
-import threading
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import jax
 import llvmlite.binding
 import numba
+import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
-from numba.np.arrayobj import populate_array
 
 from hmmc.backends.cache import content_key
-from hmmc.backends.numba.jit import identity
+from hmmc.backends.numba.jit import Reference, identity
 
 _API_VERSION = (0, 3)  # accepted by JAX 0.10 and by 0.12
 
@@ -33,41 +34,56 @@ _INTERNAL_ERROR = 13
 
 _WORD, _INT = ir.IntType(64), ir.IntType(32)
 _HANDLER = ir.FunctionType(_WORD, [_WORD])
-_registering = threading.Lock()
 
 
-def call(
-    kernel: Any,
-    results: Sequence[jax.ShapeDtypeStruct],
-    *arguments: Any,
-    overwrite: Mapping[int, int] | None = None,
-) -> Sequence[jax.Array]:
+@dataclass(frozen=True)
+class Target:
+    """A kernel for one set of array types, in a form that can be pickled beside a compiled program."""
+
+    name: str  # by which XLA knows it; the same in every process
+    kernel: Reference
+    buffers: tuple[tuple[str, int], ...]  # the dtype and rank of each argument, then of each result
+    argument_count: int
+
+    def register(self) -> None:
+        """Compiles or loads the kernel. XLA can neither compile nor load a program before its targets."""
+        with global_compiler_lock:
+            if self.name in _registered:
+                return
+            kernel = self.kernel.resolve()
+            types = tuple(numba.types.Array(numba.from_dtype(np.dtype(d)), n, "C") for d, n in self.buffers)
+            kernel.compile(types)
+            address = _assemble_handler(self.name, kernel.overloads[types], self.argument_count)
+            handler = ctypes.cast(address, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p))
+            jax.ffi.register_ffi_target(self.name, jax.ffi.pycapsule(handler), platform="cpu")
+            _registered[self.name] = self
+
+
+_registered: dict[str, Target] = {}  # mirrors XLA's own registry, which is one per process
+
+
+def call(kernel: Any, results: Sequence[Any], *arguments: Any) -> Sequence[jax.Array]:
     """Runs `kernel(*arguments, *results)`, a `jit.kernel` of C-contiguous arrays, and gives the results.
 
-    The kernel must leave its arguments alone and fill its results, which begin with arbitrary contents;
-    scratch space is a result that the caller ignores. `overwrite` maps the position of an argument to
-    that of a result which begins as its copy. The call has no derivative, and `vmap` makes a loop of it.
+    A result is a `jax.ShapeDtypeStruct`, and begins with arbitrary contents, or an array, and begins as
+    its copy. Scratch space is a result that the caller ignores. The kernel must leave its arguments
+    alone. The call has no derivative, and `vmap` makes a loop of it.
     """
-    buffers = [*map(jax.typeof, arguments), *results]
-    types = tuple(numba.types.Array(numba.from_dtype(b.dtype), len(b.shape), "C") for b in buffers)
-    with _registering:
-        name = _register(kernel, types, len(arguments))
-    aliases = dict(overwrite or {})
-    run = jax.ffi.ffi_call(name, tuple(results), vmap_method="sequential", input_output_aliases=aliases)
-    return run(*arguments)
+    given = {i: result for i, result in enumerate(results) if not isinstance(result, jax.ShapeDtypeStruct)}
+    shapes = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
+    buffers = tuple((str(b.dtype), len(b.shape)) for b in (*map(jax.typeof, arguments), *shapes))
+    key = content_key(identity(kernel.py_func), str(buffers), str(len(arguments)))
+    target = Target(f"hmmc_{kernel.__name__}_{key}", Reference.to(kernel), buffers, len(arguments))
+    target.register()
+    aliases = dict(enumerate(given, start=len(arguments)))
+    run = jax.ffi.ffi_call(target.name, shapes, vmap_method="sequential", input_output_aliases=aliases)
+    return run(*arguments, *given.values())
 
 
-@cache
-def _register(kernel: Any, types: tuple[Any, ...], argument_count: int) -> str:
-    """The name by which XLA knows this kernel. It is the same in every process, as XLA's cache needs."""
-    key = content_key(identity(kernel.py_func), str(types), str(argument_count))
-    name = f"hmmc_{kernel.__name__}_{key}"
+def targets_in(program: str) -> list[Target]:
+    """What a process must register before it loads a saved program, given that program's lowered text."""
     with global_compiler_lock:
-        kernel.compile(types)
-        address = _assemble_handler(name, kernel.overloads[types], argument_count)
-    capsule = jax.ffi.pycapsule(ctypes.cast(address, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)))
-    jax.ffi.register_ffi_target(name, capsule, platform="cpu")
-    return name
+        return [target for name, target in _registered.items() if name in program]
 
 
 def _assemble_handler(name: str, compiled: Any, argument_count: int) -> int:
@@ -120,8 +136,10 @@ def _as_array(context: Any, builder: Any, buffer: Any, array_type: Any) -> Any:
     for axis in reversed(range(len(shape) - 1)):
         strides[axis] = builder.mul(strides[axis + 1], shape[axis + 1])
     data = builder.inttoptr(_read(builder, buffer, _BUFFER_DATA), item.as_pointer())
-    array = context.make_array(array_type)(context, builder)
-    return populate_array(array, data, shape, strides, size, meminfo=None)._getvalue()
+    array = cgutils.create_struct_proxy(array_type)(context, builder)
+    array.data, array.itemsize, array.nitems = data, size, reduce(builder.mul, shape, _WORD(1))
+    array.shape, array.strides = (cgutils.pack_array(builder, words, _WORD) for words in (shape, strides))
+    return array._getvalue()
 
 
 def _create_error(builder: Any, frame: Any, message: Any) -> Any:

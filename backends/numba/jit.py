@@ -11,10 +11,12 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import numba
 from numba.core.caching import NullCache
@@ -50,9 +52,27 @@ def inline(function: Callable[..., Any]) -> Any:
 def load_source(source: str) -> ModuleType:
     """Generated source as a module. Its name comes from its text, which makes it a key to the cache."""
     module = ModuleType(f"hmmc_generated_{content_key(source)}")
+    module.__dict__["__source__"] = source
     sys.modules[module.__name__] = module
     exec(compile(source, f"<{module.__name__}>", "exec"), module.__dict__)
     return module
+
+
+@dataclass(frozen=True)
+class Reference:
+    """How another process finds a kernel."""
+
+    module: str
+    name: str
+    source: str | None  # of a generated module
+
+    @classmethod
+    def to(cls, compiled: Any) -> Self:
+        function = compiled.py_func
+        return cls(function.__module__, function.__name__, function.__globals__.get("__source__"))
+
+    def resolve(self) -> Any:
+        return getattr(load_source(self.source) if self.source else import_module(self.module), self.name)
 
 
 def identity(function: Callable[..., Any]) -> str:
