@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Encoding:
-    """What is learnt from the fitted table and reused on new ones, by the table's column names."""
+    """What is learnt from the fitted table and reused on new ones, by `Column.source`."""
 
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of factors
     categories: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of observed text
     scales: dict[str, tuple[float, float]] = field(default_factory=dict)  # mean, standard deviation
+    headers: dict[str, str] = field(default_factory=dict)  # of observed columns that the table named
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,9 @@ class Data:
     rows: NDArray[Any]  # (T,) int64: each row's position in `table`, or -1 for an absent step
     names: dict[str, str]  # the table's header for each `Column.source` and layout column
     notes: tuple[str, ...] = ()  # what was left out, added or reordered, for the user
+    # By `Column.name`, for observed columns and features: (T,) bool, false where a stand-in is held.
+    present: dict[str, NDArray[Any]] = field(default_factory=dict)
+    row_numbers: NDArray[Any] | None = None  # what users call `table`'s rows, if empty ones were dropped
 
     @property
     def T(self) -> int:

@@ -1,0 +1,145 @@
+"""Delimited text as people save it. CleverCSV finds the delimiter, and pandas reads the cells, as text."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import islice
+
+import pandas as pd
+from clevercsv import Detector
+
+from hmmc.compiler.data.cells import MISSING, folded
+from hmmc.grammar.diagnostics import DataError
+
+HEAD_ROWS = 60  # the header is looked for among these
+_DELIMITERS = [",", ";", "\t", "|"]
+_NUMERAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+
+
+def read_delimited(text: str, wanted: Collection[str]) -> pd.DataFrame:
+    """The rows under the header, empty ones included. `wanted` headers help to tell it from a title."""
+    text = re.sub(r"\r+\n?", "\n", text) if "\r" in text else text
+    text = re.sub(r'\A"?sep=.?"?\n', "\n", text)
+    lines = text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    delimiter = _delimiter(lines)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    head, ends = [], [0]
+    for row in islice(reader, HEAD_ROWS):
+        head.append([cell.strip() for cell in row])
+        ends.append(reader.line_num)
+    at = header_row(head, wanted)
+    header, body = head[at], [row for row in head[at + 1 :] if any(row)]
+    skipped = ends[at + 1]
+    if is_headless(header):
+        header, skipped = [""] * len(header), ends[at]
+    elif body and all(len(row) == len(header) + 1 and row[-1] for row in body) and text.startswith('"'):
+        header = ["", *header]  # R's write.table gives its row names no header
+    table = _cells(text.split("\n", skipped)[skipped:], delimiter, len(header), skipped)
+    if "," in text and (delimiter != "," or '"' in text):
+        table = _with_decimal_points(table, delimiter)
+    return table.set_axis(header, axis="columns")
+
+
+def header_row(head: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
+    """Which of a table's first rows is its header; any above it are a title."""
+    filled = [[cell for cell in row if cell] for row in head]
+    used = [i for i, row in enumerate(filled) if row]
+    if not used:
+        raise DataError("the table is empty.")
+    names = {folded(name) for name in wanted}
+    hits = [len(names.intersection(map(folded, row))) for row in filled]
+    if max(hits):
+        return max(used, key=lambda i: (hits[i], len(filled[i]), -i))
+    width = Counter(len(filled[i]) for i in reversed(used)).most_common(1)[0][0]
+    wide = [i for i in used if len(filled[i]) >= max(width - 1, min(width, 2))]
+    data = next((i for i in wide if any(map(_NUMERAL.fullmatch, filled[i])) and i > wide[0]), None)
+    worded = [i for i in wide if data and i < data and not any(map(_is_datum, filled[i]))]
+    if width == 1 and worded:
+        return worded[-1]
+    if is_numeric(filled[wide[0]]) and wide[0] > used[0]:
+        return max(i for i in used if i < wide[0])
+    return next((i for i in worded if filled[i + 1]), wide[0])
+
+
+def is_numeric(row: Sequence[str]) -> bool:
+    return all(map(_NUMERAL.fullmatch, row))
+
+
+def is_headless(first: Sequence[str]) -> bool:
+    """Whether the first row is data. Whole numbers there could be either, and are refused."""
+    if is_numeric(first) and all(cell.isdigit() for cell in first):
+        raise DataError(
+            f"the first row holds whole numbers (`{first[0]}`), which may be data or headers. "
+            "Put a row of column names above the data."
+        )
+    return is_numeric(first)
+
+
+def _is_datum(cell: str) -> bool:
+    return cell.lower() in MISSING or bool(_NUMERAL.fullmatch(cell))
+
+
+def _delimiter(lines: list[str]) -> str:
+    """A file of one column gets a delimiter that it does not hold, so that its commas are decimal."""
+    lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
+    sample = "\n".join(line[:2000] for line in lines)
+    dialect = Detector().detect(sample, delimiters=_DELIMITERS)
+    found = dialect.delimiter if dialect else ""
+    worded = [line for line in lines if not _is_datum(line.strip())]
+    bare_numbers = len(worded) < len(lines) and worded and "," not in worded[-1]
+    if found == "," and bare_numbers and not any(mark in worded[-1] for mark in _DELIMITERS):
+        return "\x1f"
+    # A title or decimal commas can outvote the true delimiter, which the header holds as well.
+    for mark in (";", "\t", found, ","):
+        if mark and all(mark in line for line in lines[len(lines) // 2 :]) and mark in "".join(worded):
+            return mark
+    return found if found and found != "|" else "\x1f"
+
+
+def _cells(body: list[str], delimiter: str, width: int, skipped: int) -> pd.DataFrame:
+    """A first row of one spare cell more than the header lets rows end in a delimiter."""
+    try:
+        table = pd.read_csv(
+            io.StringIO(delimiter * width + "\n" + "".join(body)),
+            sep=delimiter,
+            header=None,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        if found := re.search(r"line (\d+), saw", str(error)):
+            raise _too_long(skipped + int(found[1]) - 1, width) from None
+        start = re.search(r"row (\d+)", str(error))
+        line = f" near line {skipped + int(start[1])}" if start else ""
+        raise DataError(f"a quotation mark{line} is never closed.") from None
+    spare = table.pop(width).to_numpy() != ""
+    if spare.any():
+        raise _too_long(skipped + int(spare.argmax()), width)
+    return table.iloc[1:].reset_index(drop=True)
+
+
+def _too_long(line: int, width: int) -> DataError:
+    return DataError(
+        f"line {line} has more cells than the header's {width}. "
+        "A cell that holds the delimiter, such as a decimal comma, needs double quotes around it."
+    )
+
+
+def _with_decimal_points(table: pd.DataFrame, delimiter: str) -> pd.DataFrame:
+    """Turn decimal commas into points. 1,234 stays, to be refused, unless the file shows what it means."""
+    columns = {name: "\n".join(cells) for name, cells in table.items()}
+    columns = {
+        name: text
+        for name, text in columns.items()
+        if "," in text and not re.search(r"(?m)\d\.\d|,.*[^\d\neE+\- ]|^(?![+\-\u2212]?\d*,\d).*,", text)
+    }
+    decimal = r"(?m)^(?!.?[1-9]\d{0,2},\d{3} *$).*,"
+    if delimiter == ";" or any(re.search(decimal, text) for text in columns.values()):
+        for name, text in columns.items():
+            if delimiter != "," or re.search(decimal, text):
+                table[name] = pd.Series([cell.replace(",", ".") for cell in table[name]], dtype=object)
+    return table

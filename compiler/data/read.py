@@ -1,0 +1,153 @@
+"""Whatever holds a user's data, as a pandas DataFrame."""
+
+import csv
+import io
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+
+from hmmc.compiler.data.cells import label
+from hmmc.grammar.diagnostics import DataError
+
+SEQUENCE = "_sequence"  # the column that numbers the members of a list, each of which is a sequence
+
+
+def read_table(source: Any, observed: Sequence[str] = (), others: Sequence[str] = ()) -> pd.DataFrame:
+    """Read a path (`-` is standard input), an open file, a data frame, a mapping, an array or a list of them.
+
+    A text file's cells stay text; `cells.typed` makes numbers of them. Columns with no headers are named
+    `observed` if there are that many. Those names and `others` also tell a file's header from its title.
+    """
+    if isinstance(source, str | os.PathLike) or hasattr(source, "read"):
+        table = _read_file(source, [*observed, *others])
+    elif _is_list_of_sequences(source, len(observed)):
+        table = _joined([read_table(member, observed, others) for member in source])
+    else:
+        table = _as_frame(source)
+    if table.empty:
+        raise DataError("the table has no rows of data.")
+    if all(isinstance(header, int) or header == "" for header in table.columns):
+        width = table.shape[1]
+        default = ["y"] if width == 1 else [f"y{i + 1}" for i in range(width)]
+        return table.set_axis(list(observed) if len(observed) == width else default, axis="columns")
+    return table.set_axis([str(header) for header in table.columns], axis="columns")
+
+
+def empty_rows(table: pd.DataFrame) -> np.ndarray:
+    """The positions of the rows that have nothing in any cell."""
+    rows = np.arange(len(table))
+    for _, column in table.items():
+        if column.dtype.kind == "O":
+            rows = rows[column.iloc[rows].to_numpy(object, na_value="") == ""]
+        else:
+            rows = rows[column.isna().to_numpy()[rows]]
+    return rows
+
+
+def _is_list_of_sequences(source: Any, width: int) -> bool:
+    """A list of flat lists is a list of rows where an observation has several columns."""
+    if isinstance(source, np.ndarray):
+        return source.ndim == 3
+    if not isinstance(source, list | tuple) or not source:
+        return False
+    first = source[0]
+    if isinstance(first, str | os.PathLike):
+        return isinstance(first, os.PathLike)
+    if isinstance(first, Mapping):
+        return any(np.ndim(cells) for cells in first.values())
+    return hasattr(first, "__len__") and not (width > 1 and np.shape(first[: width + 1]) == (width,))
+
+
+def _joined(members: list[pd.DataFrame]) -> pd.DataFrame:
+    for number, member in enumerate(members, start=1):
+        if set(member.columns) != set(members[0].columns):
+            raise DataError(f"sequence {number} of the list has other columns than the first.")
+    table = pd.concat(members, ignore_index=True)
+    table[SEQUENCE] = np.repeat(np.arange(1, len(members) + 1), [len(member) for member in members])
+    return table
+
+
+def _as_frame(source: Any) -> pd.DataFrame:
+    if type(source).__module__.startswith("polars"):
+        frame = (source.to_frame() if hasattr(source, "to_frame") else source).lazy().collect()
+        source = {c.name: c.to_numpy() if c.dtype.is_numeric() else c.to_list() for c in frame}
+    elif np.ma.isMaskedArray(source):
+        source = source.astype(float).filled(np.nan)
+    elif not isinstance(source, pd.DataFrame | pd.Series) and hasattr(source, "to_pandas"):
+        source = source.to_pandas()
+    try:
+        table = pd.DataFrame(source, copy=False)
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"this {type(source).__name__} is not a table ({error}). "
+            "Give a path, a data frame, an array with a row per step, or a list of those."
+        ) from None
+    named = [name for name in table.index.names if name is not None and name not in table.columns]
+    if named and not all(isinstance(header, int) for header in table.columns):
+        return table.reset_index(named)
+    return table
+
+
+def _read_file(source: Any, wanted: Sequence[str]) -> pd.DataFrame:
+    name = "standard input" if source == "-" else getattr(source, "name", "the file")
+    try:
+        if source == "-" or hasattr(source, "read"):
+            content = (sys.stdin.buffer if source == "-" else source).read()
+        else:
+            name = os.fspath(source)
+            content = Path(source).expanduser().read_bytes()
+        return _parse(content.encode() if isinstance(content, str) else content, wanted)
+    except OSError as error:
+        raise DataError(f"cannot read {name}: {error.strerror or error}.") from None
+    except ImportError:
+        raise DataError(f'{name}: Parquet and Excel files need `pip install "hmmc[formats]"`.') from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DataError(
+            f'{name}: line {line} is not UTF-8 text. Save the table as "CSV UTF-8", .xlsx or Parquet.'
+        ) from None
+    except DataError as error:
+        raise DataError(f"{name}: {error}") from None
+    except (ValueError, KeyError, BadZipFile, csv.Error) as error:
+        raise DataError(f"{name} cannot be read as a table: {error}") from None
+
+
+def _parse(content: bytes, wanted: Sequence[str]) -> pd.DataFrame:
+    from hmmc.compiler.data.delimited import read_delimited  # CleverCSV is slow to import
+
+    if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
+        return _as_frame(pd.read_parquet(io.BytesIO(content)))
+    if content.startswith(b"PK\x03\x04"):
+        table = _read_workbook(content, wanted)
+    elif b"\0" in content:
+        raise DataError('this is not UTF-8 text. Save the table as "CSV UTF-8", .xlsx or Parquet.')
+    else:
+        table = read_delimited(content.decode("utf-8-sig"), wanted)
+    empty = empty_rows(table)
+    at_end = np.count_nonzero(empty == np.arange(len(table) - len(empty), len(table)))
+    table = table.iloc[: len(table) - at_end]
+    used = [bool(header) or len(empty_rows(cells.to_frame())) < len(cells) for header, cells in table.items()]
+    return table.loc[:, used]
+
+
+def _read_workbook(content: bytes, wanted: Sequence[str]) -> pd.DataFrame:
+    """The first sheet that has a wanted header, or else the first that holds anything."""
+    from hmmc.compiler.data.delimited import HEAD_ROWS, header_row, is_headless
+
+    book = pd.read_excel(
+        io.BytesIO(content), sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
+    )
+    tables = []
+    for sheet in filter(len, book.values()):
+        head = [[label(cell) for cell in row] for row in sheet.head(HEAD_ROWS).to_numpy()]
+        at = header_row(head, wanted)
+        headless = is_headless(head[at])
+        table = sheet.iloc[at + (not headless) :].reset_index(drop=True)
+        tables.append(table.set_axis([""] * sheet.shape[1] if headless else head[at], axis="columns"))
+    return max(tables, key=lambda table: len(set(wanted) & set(table.columns)), default=pd.DataFrame())
