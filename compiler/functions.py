@@ -259,7 +259,7 @@ class LogOneMinusExp(Composite):
 
     @staticmethod
     def formula(x: Expr) -> Expr:
-        return where(x < -1, Log1p(-exp(where(x < -1, x, -1))), SafeLog(-Expm1(x)))
+        return where(x < -1, Log1p(-exp(where(x < -1, x, -1))), SafeLog(-Expm1(where(x > 0, 0, x))))
 
 
 class LogPhi(Composite):

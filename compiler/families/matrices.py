@@ -85,7 +85,7 @@ WISHART = Family(
 
 INVERSE_WISHART = Family(
     name="InverseWishart",
-    description="A covariance matrix whose inverse is Wishart, with `nu` degrees of freedom and scale `sigma`.",
+    description="A covariance matrix whose inverse is `Wishart(nu, inverse of sigma)`.",
     arguments=_WISHART_ARGUMENTS,
     support=COVARIANCE,
     joint=Joint(inverse_wishart, helpers=(wishart_kernel,)),

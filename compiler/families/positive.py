@@ -38,7 +38,7 @@ def _gamma_kernel(y: Expr, log_y: Expr, shape: Expr, mean: Expr) -> Expr:
     """
     if shape.is_Number and shape < 1000:
         return shape * log_y - shape / mean * y + shape * log(shape / mean) - LogGamma(shape)
-    below_peak = LogBelowTangent((y - mean) / mean, log_y - log(mean))
+    below_peak = LogBelowTangent(y / mean - 1, log_y - log(mean))
     return shape * below_peak + log(shape / (2 * pi)) / 2 - StirlingError(shape)
 
 
