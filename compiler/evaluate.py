@@ -110,7 +110,7 @@ class Evaluator(Reader):
         return self.xp.swapaxes(self.arg(self.model.initial, values, arrays)[..., 0, :, :], -1, -2)
 
     def duration_log_pmf(self, values: Arrays, arrays: Arrays, lengths: Array) -> Array:
-        """(K, 1 or T, D): that a stay which begins at a row lasts each of `lengths` rows. -inf if absorbing."""
+        """(K, 1 or T, D): that a stay from that row on lasts each of `lengths` rows. -inf if absorbing."""
         return self._durations(_log_pmf, -np.inf, values, arrays, lengths)
 
     def duration_log_survival(self, values: Arrays, arrays: Arrays, lengths: Array) -> Array:

@@ -1,6 +1,6 @@
 """Formulas for a univariate `Density`: its family's, with the cut and the extra mass at zero applied.
 
-`compiler.split` prepares them for printing. A Categorical must first pass through `spelled_out`.
+`compiler.split.split` prepares them for printing. A Categorical must first pass through `spelled_out`.
 """
 
 from dataclasses import replace

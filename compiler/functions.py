@@ -247,11 +247,16 @@ class TimesLog(Composite):
     def eval(cls, count: Expr, log_p: Expr) -> Expr:
         if count.is_Number:
             return count * log_p if count > 0 else sympy.S.Zero
-        return None if log_p.has(SafeLog, SafeLog1m, -oo) else count * log_p
+        return sympy.S.Zero if log_p.is_zero else None
 
     @staticmethod
     def formula(count: Expr, log_p: Expr) -> Expr:
         return count * where(count > 0, log_p, 0)
+
+
+def times_log(count: Expr, log_p: Expr) -> Expr:
+    """`TimesLog`, or a plain product if the logarithm, from `SafeLog` or `SafeLog1m`, is surely finite."""
+    return TimesLog(count, log_p) if log_p.has(SafeLog, SafeLog1m, -oo) else count * log_p
 
 
 class LogOneMinusExp(Composite):

@@ -91,15 +91,13 @@ class Scorer:
         }
         seen = xp.stack([data.scored[column.name] for column in self._columns], axis=-1)
         scored = seen.any(-1)
-        if xp is not np or not scored.all() or not prepared:
-            prepared[_SCORED] = scored
         if any(isinstance(term, _JointTerm) for term in self._terms):
             observed = xp.stack([data.arrays[column.name] for column in self._columns], axis=-1)
             prepared[_OBSERVED] = xp.where(seen, observed, 1 / len(self._columns))
-            if xp is np and scored.all():
-                prepared.pop(_SCORED, None)
             if len(self._columns) > 1:
                 prepared |= _gaps(xp, seen | ~scored[:, None])
+        if xp is not np or not scored.all() or not prepared:
+            prepared[_SCORED] = scored
         return prepared
 
     def bind(self, values: Arrays) -> Callable[[Prepared], Array]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import sympy
 from sympy import Add, Mul
 
-from hmmc.compiler.functions import Function, SafeLog, SafeLog1m, TimesLog
+from hmmc.compiler.functions import Function, Log1p, SafeLog, SafeLog1m, TimesLog
 from hmmc.compiler.symbols import MOVE, STATE, Column, Expr, Ref, columns_in, refs_in
 
 _Kind = Literal["number", "parameter", "data", "mixed"]
@@ -36,10 +36,7 @@ class Split:
         """`mixed` as a sum of (coefficient from parameters) * (statistic of the data), if it is one."""
         pairs = []
         for term in Add.make_args(self.mixed):
-            if isinstance(term, TimesLog) and (_kind(term.args[0]), _varies_by_row(term.args[1])) == (
-                "data",
-                False,
-            ):
+            if isinstance(term, TimesLog) and not (refs_in(term.args[0]) or columns_in(term.args[1])):
                 pairs.append((term.args[1], term.args[0]))
                 continue
             coefficient, statistic, rest = _factors(term)
@@ -66,14 +63,10 @@ def split(expr: Expr, prefix: str = "", taken: Iterable[str] = ()) -> Split:
     return Split(parameters, data, mixed, Add(*data_only))
 
 
-def _varies_by_row(expr: Expr) -> bool:
-    return bool(columns_in(expr))
-
-
 def _kind(expr: Expr) -> _Kind:
     if refs_in(expr):
-        return "mixed" if _varies_by_row(expr) else "parameter"
-    return "data" if _varies_by_row(expr) else "number"
+        return "mixed" if columns_in(expr) else "parameter"
+    return "data" if columns_in(expr) else "number"
 
 
 def _factors(term: Expr) -> tuple[Expr, Expr, Expr]:
@@ -135,7 +128,7 @@ class _Hoister:
             count += 1
             name = f"{stem}_{count}"
         self.taken.add(name)
-        if _varies_by_row(expr):
+        if columns_in(expr):
             return Column(name, name)
         indices = {index for ref in refs_in(expr) for index in ref.index}
         return Ref(name, *(running for running in (STATE, MOVE) if running in indices))
@@ -147,12 +140,16 @@ def _describe(expr: Expr) -> str:
         return "_".join([expr.ident, *(str(i + 1) for i in expr.index if isinstance(i, int))])
     if isinstance(expr, Column):
         return expr.name
-    if expr.is_Pow and expr.exp in _POWER_NAMES:
-        outer = _POWER_NAMES[expr.exp]
+    if expr.is_Add and (1 - expr).is_Symbol:
+        outer, operand = "one_minus", 1 - expr
+    elif isinstance(expr, Log1p) and (-expr.args[0]).is_Symbol:
+        outer, operand = "log1m", -expr.args[0]
+    elif expr.is_Pow and expr.exp in _POWER_NAMES:
+        outer, operand = _POWER_NAMES[expr.exp], expr.base
     elif expr.is_Function and len(expr.args) == 1:
         words = re.findall(r"[A-Za-z][a-z0-9]*", type(expr).__name__)
-        outer = _FUNCTION_NAMES.get(expr.func, "_".join(words).lower())
+        outer, operand = _FUNCTION_NAMES.get(expr.func, "_".join(words).lower()), expr.args[0]
     else:
         return ""
-    inner = _describe(expr.args[0])
+    inner = _describe(operand)
     return f"{outer}_{inner}" if inner and len(outer + inner) < _LONGEST_NAME else ""

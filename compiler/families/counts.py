@@ -20,27 +20,36 @@ from hmmc.compiler.families.record import (
 from hmmc.compiler.families.tails import LogBetaInc, LogGammaP, LogGammaQ
 from hmmc.compiler.families.weighted import Weighted, inside_unit
 from hmmc.compiler.functions import (
+    InvLogit,
     Log1p,
     LogChoose,
     LogGamma,
     LogOneMinusExp,
     LogRisingRatio,
+    Phi,
     SafeLog,
     SafeLog1m,
-    TimesLog,
+    times_log,
 )
-from hmmc.compiler.symbols import Expr
+from hmmc.compiler.symbols import Expr, columns_in
 
 _THETA = Argument("theta", PROBABILITY, role="location")
 _LARGEST_RATE = 1e18  # NumPy's Poisson sampler refuses rates near the largest 64-bit integer
 
 
 def _trials(successes: Expr, failures: Expr, theta: Expr) -> Expr:
-    return TimesLog(successes, SafeLog(theta)) + TimesLog(failures, SafeLog1m(theta))
+    return times_log(successes, SafeLog(theta)) + times_log(failures, SafeLog1m(theta))
 
 
 def _draw_poisson(rng: np.random.Generator, rate: Any) -> Any:
     return np.where(rate < _LARGEST_RATE, rng.poisson(np.minimum(rate, _LARGEST_RATE)), rate)
+
+
+def _bernoulli_log_density(y: Expr, theta: Expr) -> Expr:
+    if isinstance(theta, InvLogit | Phi) and columns_in(theta):
+        # These links are symmetric, so a regression needs one of them per row and not two.
+        return SafeLog(theta.func((2 * y - 1) * theta.args[0]))
+    return _trials(y, 1 - y, theta)
 
 
 BERNOULLI = Family(
@@ -49,7 +58,7 @@ BERNOULLI = Family(
     arguments=(_THETA,),
     support=Domain("integer", 0, 0, 1, includes_lower=True, includes_upper=True),
     formulas=Formulas(
-        log_density=lambda y, theta: _trials(y, 1 - y, theta),
+        log_density=_bernoulli_log_density,
         log_cdf=lambda y, theta: SafeLog1m(theta),
         log_survival=lambda y, theta: SafeLog(theta),
         mean=lambda theta: theta,
@@ -90,7 +99,7 @@ POISSON = Family(
     arguments=(Argument("lambda", NON_NEGATIVE, role="location"),),
     support=COUNT,
     formulas=Formulas(
-        log_density=lambda y, rate: TimesLog(y, SafeLog(rate)) - rate - LogGamma(y + 1),
+        log_density=lambda y, rate: times_log(y, SafeLog(rate)) - rate - LogGamma(y + 1),
         log_cdf=lambda y, rate: LogGammaQ(y + 1, rate),
         log_survival=lambda y, rate: LogGammaP(y + 1, rate),
         mean=lambda rate: rate,
@@ -108,8 +117,8 @@ GEOMETRIC = Family(
     support=COUNT,
     formulas=Formulas(
         log_density=lambda y, theta: _trials(sympy.S.One, y, theta),
-        log_cdf=lambda y, theta: LogOneMinusExp(TimesLog(y + 1, SafeLog1m(theta))),
-        log_survival=lambda y, theta: TimesLog(y + 1, SafeLog1m(theta)),
+        log_cdf=lambda y, theta: LogOneMinusExp(times_log(y + 1, SafeLog1m(theta))),
+        log_survival=lambda y, theta: times_log(y + 1, SafeLog1m(theta)),
         mean=lambda theta: (1 - theta) / theta,
         variance=lambda theta: (1 - theta) / theta**2,
     ),
@@ -132,7 +141,7 @@ def _negative_binomial(
 
     def log_density(y: Expr, mu: Expr, phi: Expr) -> Expr:
         """Each term tends to the Poisson's, or to zero, as phi grows."""
-        poisson_part = TimesLog(y, SafeLog(mu)) - LogGamma(y + 1)
+        poisson_part = times_log(y, SafeLog(mu)) - LogGamma(y + 1)
         return poisson_part + LogRisingRatio(phi, y) - y * Log1p(mu / phi) - phi * Log1p(mu / phi)
 
     def estimate(data: Weighted) -> tuple[Any, Any]:

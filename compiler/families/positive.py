@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sympy import exp, log, oo, pi
+from sympy import Min, exp, log, oo, pi
 
 from hmmc.compiler.families.lazy import special
 from hmmc.compiler.families.real import gaussian_log_density
@@ -154,7 +154,7 @@ def _weibull_log_hazard(y: Expr, alpha: Expr, sigma: Expr) -> Expr:
 def _weibull_log_density(y: Expr, alpha: Expr, sigma: Expr) -> Expr:
     # Capped short of overflow, which would make the gradient NaN even in a state of no weight.
     log_hazard = _weibull_log_hazard(y, alpha, sigma)
-    return log(alpha) - log(y) + log_hazard - exp(where(log_hazard < 600, log_hazard, 600))
+    return log(alpha) - log(y) + log_hazard - exp(Min(log_hazard, 600))
 
 
 def _weibull_estimate(data: Weighted) -> tuple[Any, Any]:
