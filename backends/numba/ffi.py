@@ -13,14 +13,12 @@ from typing import Any
 
 import jax
 import llvmlite.binding
-import numba
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
 from hmmc.backends.cache import content_key
-from hmmc.backends.numba.jit import Reference, identity
+from hmmc.backends.numba.jit import Reference, identity, specialised
 
 _API_VERSION = (0, 3)  # accepted by JAX 0.10 and by 0.12
 
@@ -42,6 +40,7 @@ class Target:
 
     name: str  # by which XLA knows it; the same in every process
     kernel: Reference
+    sizes: tuple[int, ...]
     buffers: tuple[tuple[str, int], ...]  # the dtype and rank of each argument, then of each result
     argument_count: int
 
@@ -50,10 +49,8 @@ class Target:
         with global_compiler_lock:
             if self.name in _registered:
                 return
-            kernel = self.kernel.resolve()
-            types = tuple(numba.types.Array(numba.from_dtype(np.dtype(d)), n, "C") for d, n in self.buffers)
-            kernel.compile(types)
-            address = _assemble_handler(self.name, kernel.overloads[types], self.argument_count)
+            compiled = specialised(self.kernel.resolve(), self.sizes, self.buffers)
+            address = _assemble_handler(self.name, compiled, self.sizes, self.argument_count)
             handler = ctypes.cast(address, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p))
             jax.ffi.register_ffi_target(self.name, jax.ffi.pycapsule(handler), platform="cpu")
             _registered[self.name] = self
@@ -62,18 +59,20 @@ class Target:
 _registered: dict[str, Target] = {}  # mirrors XLA's own registry, which is one per process
 
 
-def call(kernel: Any, results: Sequence[Any], *arguments: Any) -> Sequence[jax.Array]:
-    """Runs `kernel(*arguments, *results)`, a `jit.kernel` of C-contiguous arrays, and gives the results.
+def call(
+    kernel: Any, results: Sequence[Any], *arguments: Any, sizes: tuple[int, ...] = ()
+) -> Sequence[jax.Array]:
+    """Runs `kernel(*sizes, *arguments, *results)`, a `jit.kernel`, and gives the results.
 
     A result is a `jax.ShapeDtypeStruct`, and begins with arbitrary contents, or an array, and begins as
     its copy. Scratch space is a result that the caller ignores. The kernel must leave its arguments
-    alone. The call has no derivative, and `vmap` makes a loop of it.
+    alone. The call has no derivative, and `vmap` makes a loop of it. `sizes` are compiled in as constants.
     """
     given = {i: result for i, result in enumerate(results) if not isinstance(result, jax.ShapeDtypeStruct)}
     shapes = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
     buffers = tuple((str(b.dtype), len(b.shape)) for b in (*map(jax.typeof, arguments), *shapes))
-    key = content_key(identity(kernel.py_func), str(buffers), str(len(arguments)))
-    target = Target(f"hmmc_{kernel.__name__}_{key}", Reference.to(kernel), buffers, len(arguments))
+    key = content_key(identity(kernel.py_func), str((sizes, buffers, len(arguments))))
+    target = Target(f"hmmc_{kernel.__name__}_{key}", Reference.to(kernel), sizes, buffers, len(arguments))
     target.register()
     aliases = dict(enumerate(given, start=len(arguments)))
     run = jax.ffi.ffi_call(target.name, shapes, vmap_method="sequential", input_output_aliases=aliases)
@@ -86,7 +85,7 @@ def targets_in(program: str) -> list[Target]:
         return [target for name, target in _registered.items() if name in program]
 
 
-def _assemble_handler(name: str, compiled: Any, argument_count: int) -> int:
+def _assemble_handler(name: str, compiled: Any, sizes: tuple[int, ...], argument_count: int) -> int:
     context, signature = compiled.target_context, compiled.signature
     library = context.codegen().create_library(name)
     module = library.create_ir_module(name)
@@ -99,13 +98,15 @@ def _assemble_handler(name: str, compiled: Any, argument_count: int) -> int:
     builder = ir.IRBuilder(handler.append_basic_block())
     (frame,) = handler.args
     _answer_metadata_query(builder, frame)
+    array_types = signature.args[len(sizes) :]
     places = [(_FRAME_ARGUMENTS, i) for i in range(argument_count)]
-    places += [(_FRAME_RESULTS, i) for i in range(len(signature.args) - argument_count)]
+    places += [(_FRAME_RESULTS, i) for i in range(len(array_types) - argument_count)]
     arrays = [
         _as_array(context, builder, _read(builder, frame, *place), array_type)
-        for place, array_type in zip(places, signature.args, strict=True)
+        for place, array_type in zip(places, array_types, strict=True)
     ]
-    status, _ = context.call_conv.call_function(builder, body, signature.return_type, signature.args, arrays)
+    values = [*map(_WORD, sizes), *arrays]
+    status, _ = context.call_conv.call_function(builder, body, signature.return_type, signature.args, values)
     with builder.if_then(status.is_error):
         message = context.insert_const_string(module, f"{name} raised an exception or ran out of memory")
         builder.ret(_create_error(builder, frame, message))

@@ -19,10 +19,12 @@ from types import ModuleType
 from typing import Any, Self
 
 import numba
+import numpy as np
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numpy.typing import NDArray
 
 from hmmc.backends.cache import cache_folder, content_key
 
@@ -46,6 +48,34 @@ def inner(function: Callable[..., Any]) -> Any:
 def inline(function: Callable[..., Any]) -> Any:
     """An `inner` function that is too small to be worth a call."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+@cache
+def specialised(function: Any, sizes: tuple[int, ...], arrays: tuple[tuple[str, int], ...]) -> Any:
+    """A kernel compiled for these first arguments, and for C-contiguous arrays of these dtypes and ranks."""
+    array_types = (numba.types.Array(numba.from_dtype(np.dtype(dtype)), rank, "C") for dtype, rank in arrays)
+    signature = (*map(numba.types.literal, sizes), *array_types)
+    function.compile(signature)
+    return function.overloads[signature]
+
+
+def run(function: Any, *arrays: NDArray[Any], sizes: tuple[int, ...] = ()) -> None:
+    """Calls `function(*sizes, *arrays)` from Python, with the machine code that `ffi.call` would use."""
+    if not all(array.flags.c_contiguous for array in arrays):
+        raise ValueError(f"{function.__name__} takes C-contiguous arrays")
+    kinds = tuple((str(array.dtype), array.ndim) for array in arrays)
+    specialised(function, sizes, kinds).entry_point(*sizes, *arrays)
+
+
+def borrowing(function: Callable[..., Any]) -> Any:
+    """An `inner` function that allocates nothing, so it and those that it calls count no references."""
+    return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
+
+
+def reduction(function: Callable[..., Any]) -> Any:
+    """An `inline` function whose sums may be taken in any order, which lets them use SIMD lanes."""
+    options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **options)(function)
 
 
 @cache

@@ -1,0 +1,77 @@
+"""exp, log and their kin on lanes, to within a few units in the last place.
+
+The C library's versions take one number at a time. These treat subnormal numbers as zero, as XLA does.
+"""
+
+import math
+import sys
+from typing import Any
+
+from hmmc.backends.numba.jit import inline
+from hmmc.backends.numba.lanes import exponent_to_low_bits, low_bits_to_exponent, minimum, where
+
+# ln 2 in two parts, the first with so few bits that its product with an exponent is exact.
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LOG2_E, _SQRT_2 = 1 / math.log(2), math.sqrt(2)
+_ROUNDER = 2.0**52 + 1023  # adding it rounds to a whole number, and leaves a float's exponent in the low bits
+_SMALLEST, _LARGEST = sys.float_info.min, sys.float_info.max
+_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(2, 14))
+_ATANH_SERIES = tuple(2 / n for n in range(3, 23, 2))
+
+
+@inline
+def _polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
+    """Horner's rule on an even number of coefficients, taken in pairs to halve the chain of steps."""
+    value, square = coefficients[-2] + coefficients[-1] * x, x * x
+    for n in range(len(coefficients) - 4, -1, -2):
+        value = value * square + (coefficients[n] + coefficients[n + 1] * x)
+    return value
+
+
+@inline
+def _reduced_exp(x: Any) -> tuple[Any, Any]:
+    """A power of two p and a small q, with exp(x) = p (1 + q)."""
+    rounded = x * _LOG2_E + _ROUNDER
+    n = rounded - _ROUNDER
+    rest = x - n * _LN2_HIGH - n * _LN2_LOW
+    return low_bits_to_exponent(rounded), rest + rest * rest * _polynomial(rest, _EXP_SERIES)
+
+
+@inline
+def exp_of_negative(x: Any) -> Any:
+    power, excess = _reduced_exp(x)
+    return where(x < -708.0, 0.0, power + power * excess)
+
+
+@inline
+def exp(x: Any) -> Any:
+    return where(x > 709.4, math.inf, exp_of_negative(x))
+
+
+@inline
+def expm1(x: Any) -> Any:
+    power, excess = _reduced_exp(x)
+    return where(x > 709.4, math.inf, where(x < -708.0, -1.0, (power - 1.0) + power * excess))
+
+
+@inline
+def frexp(x: Any) -> tuple[Any, Any]:
+    """A number near 1 and the power of two that it takes to make the positive `x`."""
+    n = minimum(exponent_to_low_bits(x * _SQRT_2) - _ROUNDER, 1022.0)
+    return x * low_bits_to_exponent(_ROUNDER - n), n
+
+
+@inline
+def log(x: Any) -> Any:
+    near_one, n = frexp(x)
+    s = (near_one - 1.0) / (near_one + 1.0)
+    value = n * _LN2_HIGH + (2.0 * s + (s * (s * s) * _polynomial(s * s, _ATANH_SERIES) + n * _LN2_LOW))
+    at_edge = where(x > 1.0, x, where(x >= 0.0, -math.inf, math.nan))
+    return where((x >= _SMALLEST) & (x <= _LARGEST), value, at_edge)
+
+
+@inline
+def log1p(x: Any) -> Any:
+    rounded = 1.0 + x
+    lost = (x - (rounded - 1.0)) / rounded
+    return log(rounded) + where(abs(x) < 1.0, lost, 0.0)
