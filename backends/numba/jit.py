@@ -72,6 +72,11 @@ def borrowing(function: Callable[..., Any]) -> Any:
     return numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function)
 
 
+def view(function: Callable[..., Any]) -> Any:
+    """A function that returns parts of arrays. It is pasted into its callers, as `borrowing` ones need."""
+    return numba.njit(inline="always", **_OPTIONS)(function)
+
+
 def reduction(function: Callable[..., Any]) -> Any:
     """An `inline` function whose sums may be taken in any order, which lets them use SIMD lanes."""
     options = _OPTIONS | {"fastmath": {"contract", "reassoc"}}
