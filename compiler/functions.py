@@ -25,11 +25,21 @@ from hmmc.compiler.symbols import Expr
 HALF = Rational(1, 2)
 
 
+class Piecewise(sympy.Piecewise):
+    """sympy's own moves a power inside the branches, where it would meet the value that was replaced.
+
+    It keeps the name, since sympy's printers dispatch on it.
+    """
+
+    def _eval_power(self, exponent: Expr) -> None:
+        return None
+
+
 def where(condition: Any, then: Expr, otherwise: Expr) -> Expr:
     """A two-way `Piecewise`, free of the `ITE` that sympy makes of a `Piecewise` inside a condition."""
     pair = sympy.functions.elementary.piecewise.ExprCondPair(then, condition)
     condition = pair.cond.replace(sympy.ITE, lambda a, b, c: (a & b) | (~a & c))
-    return sympy.Piecewise((then, condition), (otherwise, True))
+    return Piecewise((then, condition), (otherwise, True))
 
 
 def polynomial(x: Expr, coefficients: Sequence[Expr]) -> Expr:
