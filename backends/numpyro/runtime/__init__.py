@@ -1,0 +1,1 @@
+"""Functions whose source is copied into generated modules, so they import nothing else of hmmc."""
