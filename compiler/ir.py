@@ -13,7 +13,7 @@ import sympy
 from numpy.typing import NDArray
 
 from hmmc.compiler.families.record import Domain, Family, Space
-from hmmc.compiler.symbols import STATE, Arg, Column, Expr, at, columns_in
+from hmmc.compiler.symbols import STATE, Arg, Column, Expr, Index, at, columns_in
 
 # Arrays on the natural scale by ident, shaped as `axes + event` after any leading (chain, draw).
 Values: TypeAlias = dict[str, NDArray[Any]]
@@ -63,6 +63,9 @@ class Density:
     def map(self, function: Callable[[Arg], Arg]) -> "Density":
         args, lower, upper, zero = function(self.parts)
         return replace(self, args=args, lower=lower, upper=upper, zero=zero)
+
+    def at(self, running: Index, position: int) -> "Density":
+        return self.map(lambda parts: at(parts, running, position))
 
 
 # A tuple has one univariate density per entry of a simplex: the factors of one joint density. The
@@ -251,4 +254,4 @@ def moves(allowed: Mask) -> tuple[tuple[int, int], ...]:
 def _in_state(densities: tuple[Any, ...], state: int) -> Any:
     if len(densities) > 1 or densities[0] is None:
         return densities[state]
-    return densities[0].map(lambda parts: at(parts, STATE, state))
+    return densities[0].at(STATE, state)
