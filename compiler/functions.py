@@ -291,14 +291,23 @@ class LogPhi(Composite):
         return where(z < -30, log(series / far) - far**2 / 2 - log(2 * pi) / 2, log(Phi(near)))
 
 
+class StirlingSeries(Composite):
+    """lgamma(x) less Stirling's approximation, for x of 8 or more."""
+
+    @staticmethod
+    def formula(x: Expr) -> Expr:
+        terms = [sympy.bernoulli(n) / (n * (n - 1)) for n in range(2, 16, 2)]
+        return polynomial(x**-2, terms) / x
+
+
 class StirlingError(Composite):
     """lgamma(x) less Stirling's approximation; differences of this lose no digits at large x."""
 
     @staticmethod
     def formula(x: Expr) -> Expr:
-        small, large = where(x < 30, x, 30), where(x < 30, 30, x)
-        series = polynomial(large**-2, [Rational(1, n) for n in (12, -360, 1260, -1680)]) / large
-        return where(x < 30, LogGamma(small) - (small - HALF) * log(small) + small - log(2 * pi) / 2, series)
+        small, large = where(x < 8, x, 8), where(x < 8, 8, x)
+        plain = LogGamma(small) - (small - HALF) * log(small) + small - log(2 * pi) / 2
+        return where(x < 8, plain, StirlingSeries(large))
 
 
 class LogRisingRatio(Composite):
@@ -310,7 +319,10 @@ class LogRisingRatio(Composite):
 
     @staticmethod
     def formula(x: Expr, n: Expr) -> Expr:
-        return (x + n - HALF) * Log1p(n / x) - n + StirlingError(x + n) - StirlingError(x)
+        # Eight steps up, Stirling's series holds for every x: no branch, and no slow lgamma per row.
+        steps, far = sympy.Mul(*(1 + n / (x + j) for j in range(8))), x + 8
+        series = StirlingSeries(far + n) - StirlingSeries(far)
+        return (far + n - HALF) * Log1p(n / far) + n * (Log1p(8 / x) - 1) + series - log(steps)
 
 
 class LogBeta(Composite):
