@@ -100,7 +100,10 @@ def own_folders() -> list[Path]:
 
 
 def run_tool(
-    command: Sequence[str], purpose: str, folder: Path | None = None, environment: dict[str, str] | None = None
+    command: Sequence[str],
+    purpose: str,
+    folder: Path | None = None,
+    environment: dict[str, str] | None = None,
 ) -> None:
     """Run a command quietly. If we are interrupted, it ends along with everything that it started."""
     try:
@@ -120,20 +123,19 @@ def run_tool(
         try:
             output, _ = process.communicate()
         except BaseException:
-            end_processes([process.pid])
+            end_process(process.pid)
             raise
     if process.returncode:
         raise HmmcError(f"{purpose} failed:\n{last_lines(output)}")
 
 
-def end_processes(ids: Sequence[int]) -> None:
-    """Kill these children of ours, and theirs."""
-    for pid in ids:
-        with suppress(psutil.Error):
-            parent = psutil.Process(pid)
-            for process in [parent, *parent.children(recursive=True)]:
-                with suppress(psutil.Error):
-                    process.kill()
+def end_process(pid: int) -> None:
+    """Kill a child of ours, and its own."""
+    with suppress(psutil.Error):
+        child = psutil.Process(pid)
+        for process in [child, *child.children(recursive=True)]:
+            with suppress(psutil.Error):
+                process.kill()
 
 
 def last_lines(output: str, count: int = 15) -> str:

@@ -1,12 +1,9 @@
-/**
- * One step of the forward algorithm in log space: log(exp(log_alpha) * Gamma).
- * A state that is too improbable for the matrix product is summed term by term,
- * so that none is ever lost, and an unreachable one stays at exactly log(0).
- */
-row_vector log_step(row_vector log_alpha, matrix Gamma) {
-  int K = cols(log_alpha);
-  row_vector[K] alpha = exp(log_alpha);
-  row_vector[K] log_next;
+// log(exp(log_alpha) * Gamma). A state that is too improbable for the plain product is
+// summed term by term, so that none is lost and an unreachable one stays at exactly log(0).
+vector log_step(vector log_alpha, matrix Gamma) {
+  int K = rows(log_alpha);
+  vector[K] alpha = exp(log_alpha);
+  vector[K] log_next;
   for (j in 1:K) {
     real reach = dot_product(alpha, col(Gamma, j));
     if (reach > 1e-200) {
