@@ -1,0 +1,96 @@
+"""Names the optima that are no answer: a state collapsed on a few values, or a density with no top."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hmmc.compiler.data.bind import where
+from hmmc.compiler.data.bound import Data, Encoding
+from hmmc.compiler.evaluate import Evaluator
+from hmmc.compiler.ir import Emission, Model, Parameter, Values
+from hmmc.compiler.naming import entries
+from hmmc.compiler.symbols import Column
+from hmmc.fitting.curvature import Array
+from hmmc.fitting.impossible import shown_value
+
+_FEW_ROWS = 3  # beyond those that a regression can fit exactly
+_NARROW = np.log(100)  # against the widest state, for a state on one value or a few rows
+_VANISHING = np.log(1e4)  # against the data's own spread, for a state that is still shrinking
+_UNVISITED = 0.05  # expected rows
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    """How closely one state hugs the rows that it holds, in one continuous emission."""
+
+    emission: Emission
+    rows: Array
+    tightness: float  # the log of how many times narrower it is than the data
+    lead: float  # the same against the widest state
+
+
+def collapse(evaluator: Evaluator, data: Data, values: Values, smoothed: Array, rising: bool) -> str | None:
+    """A sentence if a state has shrunk onto tied values or a few rows. `rising`: no top was reached."""
+    for fit in sorted(_fits(evaluator, data, values, smoothed), key=lambda fit: -fit.tightness):
+        if rising and fit.tightness > _VANISHING:
+            return _collapse_sentence(fit, data)
+        few = len(fit.rows) <= _FEW_ROWS + len(fit.emission.features)
+        if fit.lead > _NARROW and (few or len(_tied(fit, data)) == len(fit.emission.columns)):
+            return _collapse_sentence(fit, data)
+    return None
+
+
+def _fits(evaluator: Evaluator, data: Data, values: Values, smoothed: Array) -> Iterator[_Fit]:
+    for position, emission in enumerate(evaluator.model.emissions):
+        if any(density.family.support.space == "integer" for density in emission.densities):
+            continue
+        held = np.all([data.scored[column.name] for column in emission.columns], axis=0)
+        if any(density.zero is not None for density in emission.densities):
+            held &= data.arrays[emission.columns[0].name] != 0
+        if not held.any():
+            continue
+        spread = sum(np.log(data.arrays[column.name][held].std() or 1) for column in emission.columns)
+        log_density = evaluator.emission(position, values, data)
+        rows = [np.flatnonzero(held & (chances > 0.5)) for chances in smoothed]
+        tightness = {k: log_density[k, own].mean() + spread for k, own in enumerate(rows) if len(own)}
+        for k, tight in tightness.items():
+            yield _Fit(emission, rows[k], tight, tight - min(tightness.values()))
+
+
+def _tied(fit: _Fit, data: Data) -> list[Column]:
+    return [column for column in fit.emission.columns if not np.ptp(data.arrays[column.name][fit.rows])]
+
+
+def _collapse_sentence(fit: _Fit, data: Data) -> str:
+    tied, count, first = _tied(fit, data), len(fit.rows), int(fit.rows[0])
+    names = ", ".join(f"`{data.names[column.source]}`" for column in tied or fit.emission.columns)
+    if count == 1:
+        place = f"the single value of {names} in {where(data, first)}"
+    elif tied:
+        place = (
+            f"the {count} rows where `{data.names[tied[0].source]}` is {shown_value(data, tied[0], first)}"
+        )
+    else:
+        place = f"{count} rows of {names} that it fits almost exactly, from {where(data, first)}"
+    return f"A state's spread collapses to zero on {place}, where the likelihood grows without limit."
+
+
+def unbounded(parameters: list[Parameter], encoding: Encoding, here: Values, further: Values) -> str:
+    """A sentence for a density that keeps rising from `here` to `further`, where `parameters` are extreme."""
+    names = []
+    for parameter in parameters:
+        now, then = here[parameter.ident], further[parameter.ident]
+        for name, index in entries(parameter, encoding):
+            if abs(then[index]) < abs(now[index]) / 2:
+                names.append(f"`{name}` goes to 0")
+            elif abs(then[index]) > abs(now[index]) * 2:
+                names.append(f"`{name}` grows")
+    names = names or [f"`{parameter.name}` nears its bound" for parameter in parameters]
+    listed = " and ".join(names[:4]) + (f" (and {len(names) - 4} more)" if len(names) > 4 else "")
+    return f"The density is unbounded: it grows without limit as {listed}."
+
+
+def unvisited(model: Model, smoothed: Array) -> list[str]:
+    """The labels of the states that no row is likely to be in."""
+    return [model.states[k] for k in np.flatnonzero(smoothed.sum(axis=1) < _UNVISITED)]
