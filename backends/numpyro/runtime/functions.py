@@ -1,4 +1,4 @@
-"""The primitives of formulas that JAX lacks, or cannot differentiate."""
+"""What formulas need that JAX lacks, or cannot differentiate."""
 
 from typing import Any
 
@@ -9,15 +9,9 @@ from jax.scipy import special
 
 def log_sum_exp(*terms: Any) -> Any:
     """log(exp(a) + exp(b) + ...), with a finite gradient even where all terms are -inf."""
-    stacked = jnp.stack(jnp.broadcast_arrays(*terms)).astype(float)
+    stacked = stack(*terms, axis=0)
     none = jnp.all(stacked == -jnp.inf, axis=0)
     return jnp.where(none, -jnp.inf, special.logsumexp(jnp.where(none, 0.0, stacked), axis=0))
-
-
-@jax.custom_jvp
-def beta_inc(a: Any, b: Any, x: Any) -> Any:
-    """The regularised incomplete beta function. JAX's own has no derivative in its shapes."""
-    return special.betainc(a * 1.0, b * 1.0, x * 1.0)
 
 
 def beta_fraction(a: Any, b: Any, x: Any) -> Any:
@@ -40,8 +34,8 @@ def beta_fraction(a: Any, b: Any, x: Any) -> Any:
     return jnp.exp(a * jnp.log(x) + b * jnp.log1p(-x) - log_beta) * fraction / a
 
 
-def beta_inc_tangent(primals: Any, tangents: Any) -> Any:
-    a, b, x = (part.astype(float) for part in jnp.broadcast_arrays(*primals))
+def beta_inc_slopes(a: Any, b: Any, x: Any) -> Any:
+    """The derivatives of beta_inc in its three arguments, along a last axis."""
     inside = (x > 0) & (x < 1)
     x = jnp.where(inside, x, 0.5)
     flip = x > (a + 1) / (a + b + 2)
@@ -51,9 +45,20 @@ def beta_inc_tangent(primals: Any, tangents: Any) -> Any:
         lower = beta_fraction(jnp.where(flip, q, p), jnp.where(flip, p, q), jnp.where(flip, 1 - u, u))
         return jnp.where(inside, jnp.where(flip, -lower, lower), 0.0)
 
-    slopes = jax.jacfwd(shifted)(jnp.zeros(3))
-    moving = [i for i, tangent in enumerate(tangents) if jnp.result_type(tangent) != jax.dtypes.float0]
-    return beta_inc(*primals), sum(slopes[..., i] * tangents[i] for i in moving)
+    return jax.jacfwd(shifted)(jnp.zeros(3))
 
 
-beta_inc.defjvp(beta_inc_tangent)
+def beta_inc(a: Any, b: Any, x: Any) -> Any:
+    """The regularised incomplete beta function. JAX's own has no derivative in its shapes."""
+
+    def with_tangent(primals: Any, tangents: Any) -> Any:
+        return function(*primals), jnp.sum(beta_inc_slopes(*primals) * jnp.stack(tangents, -1), axis=-1)
+
+    function = jax.custom_jvp(special.betainc)
+    function.defjvp(with_tangent)
+    return function(*(part.astype(float) for part in jnp.broadcast_arrays(a, b, x)))
+
+
+def stack(*entries: Any, axis: int = -1) -> Any:
+    """The entries, broadcast together and then joined along a new axis."""
+    return jnp.stack(jnp.broadcast_arrays(*entries), axis=axis, dtype=float)
