@@ -69,7 +69,7 @@ def _draw_parameter(
             elif parameter.ordered:
                 alone |= {place: laws[0].take(np.array([i])) for i, place in enumerate(block.flat)}
             else:
-                result.flat[block] = draw(reader, laws[0], rng, size=shape[-1] if whole else None)
+                result.flat[block.ravel()] = draw(reader, laws[0], rng, size=shape[-1] if whole else None)
         for line in _lines_over_states(parameter, places) if parameter.ordered else ():
             result.flat[line] = draw_ordered(reader, [alone[place] for place in line], rng)
     except HmmcError as error:
