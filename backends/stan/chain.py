@@ -42,7 +42,7 @@ def initial_vector(interface: Interface) -> tuple[list[str], str]:
     elif isinstance(model.initial, Ref):
         return [], scope.vector(model.initial)
     else:
-        lines, entries = shared_parts(model.initial, scope, interface.names, branches=False)
+        lines, entries = shared_parts(model.initial, scope, interface.names, in_branches=False)
         text = scope.vector(tuple(entries))
     name = interface.names.claim("initial")
     return [*lines, f"vector[K] {name} = {text};"], name
@@ -78,7 +78,7 @@ def _from_entries(interface: Interface, row: str) -> list[str]:
     if isinstance(link, Ref):
         vector = scope.at(STATE, "k").row_vector(Ref(link.ident, *link.index, STATE))
         return block("for (k in 1:K)", [f"Gamma[{row}, k] = {vector};"])
-    lines, entries = shared_parts(list(scalars(link)), scope, interface.names, branches=False)
+    lines, entries = shared_parts(list(scalars(link)), scope, interface.names, in_branches=False)
     remaining = iter(entries)
     for origin, given in enumerate(link, 1):
         shares = tuple(next(remaining) for _ in given) if isinstance(given, tuple) else next(remaining)

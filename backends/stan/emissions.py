@@ -1,151 +1,163 @@
 """The statements that fill `log_density`: the log density of each row in each state."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import sympy
 
 from hmmc.backends.stan.interface import Interface, is_joint
 from hmmc.backends.stan.joint import joint_statements
 from hmmc.backends.stan.layout import block, paragraphs, render
-from hmmc.backends.stan.names import Names, inert
-from hmmc.backends.stan.printer import Scope, shared_parts
+from hmmc.backends.stan.names import inert
+from hmmc.backends.stan.printer import branches, shared_parts
 from hmmc.compiler import formula
 from hmmc.compiler.ir import Density, Emission
 from hmmc.compiler.split import Split, split
 from hmmc.compiler.symbols import STATE, Column, Expr, Ref, columns_in
 
 
+@dataclass(frozen=True)
+class _Term:
+    """One row's log density in one state, with the locals that it needs per state and per row."""
+
+    text: str
+    per_state: list[str] = field(default_factory=list)
+    per_row: list[str] = field(default_factory=list)
+
+
 class Emissions:
-    """`statements` go in the model. What they need of the data alone is in `prepared`, and `constants`
-    name sums that are the same in every state, which the log-likelihood must gain once."""
+    """`statements` go in the model, and `prepared`, which needs only the data, in `transformed data`.
+
+    `constants` name sums that no state or parameter changes, which the log-likelihood must gain once.
+    """
 
     def __init__(self, interface: Interface) -> None:
         self._interface = interface
+        self._scope = interface.scope.at(STATE, "k")
         self._hoisted: dict[Expr, str] = {}
-        self._row_statements: dict[str, list[str]] = {"T": [], "U": []}
         self._declarations: list[str] = []
+        self._per_row: list[str] = []
         self._powers: list[str] = []
         self.constants: list[str] = []
         self.statements = paragraphs(self._paragraphs())
-        loops = [block(f"for (t in 1:{n})", body) for n, body in self._row_statements.items() if body]
-        self.prepared = [*self._declarations, *(line for loop in loops for line in loop), *self._powers]
+        loop = block("for (t in 1:T)", self._per_row) if self._per_row else []
+        self.prepared = [*self._declarations, *loop, *self._powers]
 
     def _paragraphs(self) -> Iterator[list[str]]:
-        interface = self._interface
-        others = [emission for emission in interface.model.emissions if emission not in interface.tabulated]
-        others.sort(key=is_joint)
-        if interface.tabulated:
+        """The first emission sets the entries of its matrix, and the others add to them."""
+        model, tabulated = self._interface.model, self._interface.tabulated
+        others = sorted((e for e in model.emissions if e not in tabulated), key=is_joint)
+        if tabulated:
             yield ["matrix[K, U] log_table;"]
-            for position, emission in enumerate(interface.tabulated):
-                yield self._scalar(emission, "log_table", "U", first=not position)
+            yield from (self._scalar(emission, first=emission == tabulated[0]) for emission in tabulated)
             yield ["matrix[K, T] log_density = log_table[:, combination];"]
         else:
             yield [f"matrix[K, T] log_density{' = rep_matrix(0, K, T)' * is_joint(others[0])};"]
-        for position, emission in enumerate(others):
+        for emission in others:
             if is_joint(emission):
-                yield [_title(emission), *joint_statements(interface, emission)]
+                yield [_title(emission), *joint_statements(self._interface, emission)]
             else:
-                yield self._scalar(
-                    emission, "log_density", "T", first=not position and not interface.tabulated
-                )
-        if interface.model.layout.known:
+                yield self._scalar(emission, first=not tabulated and emission == others[0])
+        if model.layout.known:
             yield render("known.stan.jinja")
 
-    def _scalar(self, emission: Emission, matrix: str, rows: str, first: bool) -> list[str]:
-        """The first emission sets the entries of the matrix, and the others add to them."""
+    def _scalar(self, emission: Emission, first: bool) -> list[str]:
         lines = [_title(emission)]
-        if len(emission.densities) > 1:
-            for state, density in enumerate(emission.densities, 1):
-                body = self._in_state(emission, density, f"{matrix}[{state}, t]", rows, first)
-                lines += block("", body) if body[0].startswith("real ") else body
-            return lines
-        if parabolas := self._parabolas(emission, first):
-            return lines + parabolas
-        body = self._in_state(emission, emission.densities[0], f"{matrix}[k, t]", rows, first)
-        return lines + block("for (k in 1:K)", body)
+        if len(emission.densities) == 1:
+            if parabolas := self._parabolas(emission, first):
+                return lines + parabolas
+            term = self._term(emission, emission.densities[0])
+            return lines + block("for (k in 1:K)", term.per_state + self._rows(emission, term, "k", first))
+        for state, density in enumerate(emission.densities, 1):
+            term = self._term(emission, density)
+            rows = self._rows(emission, term, str(state), first)
+            lines += block("", term.per_state + rows) if term.per_state else rows
+        return lines
 
-    def _in_state(
-        self, emission: Emission, density: Density, entry: str, rows: str, first: bool
-    ) -> list[str]:
-        scope = self._interface.scope.at(STATE, "k")
-        if self._interface.picks_entry(emission):
-            before, inside, term = (
-                [],
-                *_picked(density, emission.columns[0], scope, self._interface.names.inner()),
-            )
-        else:
-            before, term = self._formula(emission, density, rows, scope)
-            inside = []
-        seen = f"{self._interface.scored[emission.columns[0]]}[t]"
+    def _rows(self, emission: Emission, term: _Term, state: str, first: bool) -> list[str]:
+        matrix, count = ("log_table", "U") if emission in self._interface.tabulated else ("log_density", "T")
+        entry, scored = f"{matrix}[{state}, t]", f"{self._interface.scored[emission.columns[0]]}[t]"
         if first:
-            inside.append(f"{entry} = {seen} ? {term} : 0;")
+            body = [*term.per_row, f"{entry} = !{scored} ? 0 : {term.text};"]
         else:
-            inside = block(f"if ({seen})", [*inside, f"{entry} += {term};"])
-        return before + block(f"for (t in 1:{rows})", inside)
+            body = block(f"if ({scored})", [*term.per_row, f"{entry} += {term.text};"])
+        return block(f"for (t in 1:{count})", body)
 
-    def _formula(
-        self, emission: Emission, density: Density, rows: str, scope: Scope
-    ) -> tuple[list[str], str]:
-        """The locals that one state's rows share, and the term of one row."""
+    def _term(self, emission: Emission, density: Density) -> _Term:
+        if self._interface.picks_entry(emission):
+            return self._picked(density, emission.columns[0])
         parts = self._split(emission, density)
-        term, by_data = parts.mixed, dict(parts.data)
-        if rows == "T" and len(emission.densities) == 1:
-            self._add_constant(emission, parts.data_only)
-        elif parts.data_only != 0:
-            fixed = Column(f"{emission.columns[0].name}_term", "")
-            term, by_data[fixed] = term + fixed, parts.data_only
-        symbols = {column: f"{self._hoist(column, expr, rows)}[t]" for column, expr in by_data.items()}
-        names, lines = self._interface.names.inner(), []
-        for ref, expr in parts.parameters.items():
-            symbols[ref] = names.claim(ref.ident)
-            lines.append(f"real {symbols[ref]} = {scope.scalar(expr)};")
-        text = scope.knowing(symbols).scalar(term)
-        return lines, f"({text})" if term.is_Piecewise else text
+        term, symbols = parts.mixed, {}
+        if emission in self._interface.tabulated:  # its rows are few
+            term = term.xreplace(parts.data) + parts.data_only
+        else:
+            symbols = {column: f"{self._hoist(column.name, expr)}[t]" for column, expr in parts.data.items()}
+            if len(emission.densities) == 1:
+                self._add_constant(emission, parts.data_only)
+            elif parts.data_only != 0:
+                rest = sympy.Dummy(real=True)
+                symbols[rest] = f"{self._hoist(f'{emission.columns[0].name}_term', parts.data_only)}[t]"
+                term += rest
+        names = self._interface.names.inner()
+        symbols |= {ref: names.claim(ref.ident) for ref in parts.parameters}
+        shared = [
+            f"real {symbols[ref]} = {self._scope.scalar(expr)};" for ref, expr in parts.parameters.items()
+        ]
+        return _Term(self._scope.knowing(symbols).scalar(term), per_state=shared)
+
+    def _picked(self, density: Density, column: Column) -> _Term:
+        """The log of the entry that the observation names."""
+        (shares,), scope = density.args, self._scope
+        if isinstance(shares, Ref):
+            return _Term(f"safe_log({scope.leaf(Ref(shares.ident, *shares.index, column))})")
+        lines, entries = shared_parts(shares, scope, self._interface.names.inner(), in_branches=False)
+        return _Term(f"safe_log({scope.row_vector(tuple(entries))}[{scope.leaf(column)}])", per_row=lines)
 
     def _split(self, emission: Emission, density: Density) -> Split:
         (column,) = emission.columns
         whole = formula.log_density(formula.spelled_out(density, self._interface.model), column)
-        return split(whole, prefix=f"{column.name}_", taken=[f"{column.name}_term"])
+        if whole.is_Piecewise:
+            condition, then, otherwise = branches(whole)
+            whole = sympy.Piecewise((then, condition), (otherwise, True))
+        return split(whole, prefix=f"{column.name}_")
 
-    def _hoist(self, column: Column, expr: Expr, rows: str) -> str:
+    def _hoist(self, wish: str, expr: Expr) -> str:
         if expr not in self._hoisted:
-            name = self._hoisted[expr] = self._interface.names.claim(column.name)
-            self._declarations.append(f"vector[{rows}] {name};")
-            self._row_statements[rows].append(f"{name}[t] = {self._interface.scope.scalar(expr)};")
+            name = self._hoisted[expr] = self._interface.names.claim(wish)
+            self._declarations.append(f"vector[T] {name};")
+            self._per_row.append(f"{name}[t] = {self._scope.scalar(expr)};")
         return self._hoisted[expr]
 
     def _add_constant(self, emission: Emission, term: Expr) -> None:
         if term == 0:
             return
-        name = self._interface.names.claim(f"{emission.columns[0].name}_constant")
+        (column,) = emission.columns
+        name = self._interface.names.claim(f"{column.name}_constant")
         self.constants.append(name)
-        self._declarations.append(f"real {name} = 0;  // what no parameter or state changes")
-        addition = [f"{name} += {self._interface.scope.scalar(term)};"]
-        self._row_statements["T"] += block(f"if ({self._interface.scored[emission.columns[0]]}[t])", addition)
+        self._declarations.append(f"real {name} = 0;  // the terms that no state or parameter changes")
+        addition = f"{name} += {self._scope.scalar(term)};"
+        self._per_row += block(f"if ({self._interface.scored[column]}[t])", [addition])
 
     def _parabolas(self, emission: Emission, first: bool) -> list[str]:
-        """A density that is a parabola in some function of the data takes one matrix product."""
-        if self._interface.picks_entry(emission) or emission in self._interface.tabulated:
+        """A log density that is a parabola in some function of the data takes one matrix product."""
+        interface = self._interface
+        if interface.picks_entry(emission) or emission in interface.tabulated:
             return []
         parts = self._split(emission, emission.densities[0])
-        shape = _parabola(parts.mixed)
-        if shape is None:
+        if (shape := _parabola(parts.mixed)) is None:
             return []
         column, *coefficients = shape
-        interface, scope = self._interface, self._interface.scope.at(STATE, "k")
         self._add_constant(emission, parts.data_only)
         values = (
-            self._hoist(column, parts.data[column], "T") if column in parts.data else scope.columns[column]
+            self._hoist(column.name, parts.data[column])
+            if column in parts.data
+            else self._scope.columns[column]
         )
-        powers = interface.names.claim(f"{values}_powers")
-        self._powers.append(
-            f"matrix[3, T] {powers} = centred_powers({values}, {interface.scored[emission.columns[0]]});"
-        )
-        names = interface.names.inner()
-        vectors = {
-            names.claim(name): scope.scalar(expr.xreplace(parts.parameters))
-            for name, expr in zip(("peak", "height", "curvature"), coefficients, strict=True)
-        }
+        powers, scored = interface.names.claim(f"{values}_powers"), interface.scored[emission.columns[0]]
+        self._powers.append(f"matrix[3, T] {powers} = centred_powers({values}, {scored});")
+        names = map(interface.names.inner().claim, ("peak", "height", "curvature"))
+        texts = (self._scope.scalar(expr.xreplace(parts.parameters)) for expr in coefficients)
+        vectors = dict(zip(names, texts, strict=True))
         return render("parabolas.stan.jinja", vectors=vectors, values=values, powers=powers, first=first)
 
 
@@ -154,24 +166,15 @@ def _title(emission: Emission) -> str:
     return f"// {inert(', '.join(column.source for column in emission.columns))}: {', '.join(families)}"
 
 
-def _picked(density: Density, column: Column, scope: Scope, names: Names) -> tuple[list[str], str]:
-    """The log of the entry that the observation names, and the locals that it needs."""
-    (shares,) = density.args
-    if isinstance(shares, Ref):
-        return [], f"safe_log({scope.leaf(Ref(shares.ident, *shares.index, column))})"
-    lines, entries = shared_parts(shares, scope, names, branches=False)
-    return lines, f"safe_log({scope.row_vector(tuple(entries))}[{scope.leaf(column)}])"
-
-
 def _parabola(term: Expr) -> tuple[Column, Expr, Expr, Expr] | None:
     """The column, peak, height and curvature, if the term is height + curvature * (column - peak)^2."""
     columns = columns_in(term)
     if len(columns) != 1 or columns[0].factor:
         return None
-    height, rest = term.as_independent(columns[0], as_Add=True)
-    curvature, square = rest.as_independent(columns[0], as_Add=False)
+    (column,) = columns
+    height, rest = term.as_independent(column, as_Add=True)
+    curvature, square = rest.as_independent(column, as_Add=False)
     if not square.is_Pow or square.exp != 2:
         return None
-    shift, linear = square.base.as_independent(columns[0], as_Add=True)
-    slope = sympy.cancel(linear / columns[0])
-    return (columns[0], -shift * slope, height, curvature) if slope in (1, -1) else None
+    shift, linear = square.base.as_independent(column, as_Add=True)
+    return (column, -shift * linear / column, height, curvature) if linear in (column, -column) else None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hmmc.backends.stan.library import library
 from hmmc.backends.stan.names import Names, inert
 from hmmc.backends.stan.printer import Scope
-from hmmc.compiler import formula
+from hmmc.compiler import formula, stays
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Axis, Emission, Model
 from hmmc.compiler.symbols import Column
@@ -53,7 +53,7 @@ class Interface:
         self.scope = Scope(arrays, columns, plain)
         # Counts with no covariate repeat, so each distinct combination of them is scored once.
         self.tabulated = tuple(e for e in model.emissions if self._repeats(e))
-        self.scored = {column: self.names.claim(f"{column.name}_seen") for column in single}
+        self.scored = {column: self.names.claim(f"{column.name}_present") for column in single}
         self.groups = {e.columns: self._claim_groups(e) for e in model.emissions if is_joint(e)}
         axes = (axis for array in named for axis in array.axes)
         factors = dict.fromkeys(a.column.source for a in axes if a.kind == "level" and a.column is not None)
@@ -64,6 +64,9 @@ class Interface:
         if axis.kind == "level" and axis.column is not None:
             return self.levels[axis.column.source]
         return "K" if len(axis.states) == self.model.K else str(len(axis.labels))
+
+    def sizes(self, axes: Iterable[Axis]) -> list[str]:
+        return [self.size(axis) for axis in axes]
 
     def picks_entry(self, emission: Emission) -> bool:
         """Whether its column serves only to index a vector of probabilities, and is held as integers."""
@@ -96,6 +99,10 @@ class Interface:
             elif emission not in self.tabulated:
                 yield from self._scalar_inputs(emission, "T", lambda data: slice(None))
         yield from (self._feature(column) for column in self._features if column not in self.scored)
+        if stays.listing_reads_data(self.model):
+            comment = "the greatest length that any row's law gives a stay"
+            count = partial(stays.count_listed, self.model)
+            yield Input("int<lower=1>", "listed_lengths", comment, lambda data: count(data.arrays))
         if self.model.layout.known:
             comment = f"0 where {inert(self.model.layout.known)} rules a state out"
             yield Input(

@@ -9,6 +9,7 @@ from typing import Any
 import jinja2
 
 _WIDTH = 100
+_GAP = re.compile(r"(?<=,) | (?=(?:[-+*/?:]|&&|\|\|) )")
 
 
 def block(header: str, body: Iterable[str]) -> list[str]:
@@ -31,20 +32,26 @@ def mentioned(code: str, names: Iterable[str], *, called: bool = False) -> list[
     return [word for word in dict.fromkeys(words) if word in wanted]
 
 
-def wrapped(line: str) -> str:
-    """A long statement broken before an operator or after a comma, or a long comment between words."""
+def wrapped(line: str) -> list[str]:
+    """A long comment broken between words, or a long statement at its outermost operators and commas."""
     code = line.lstrip()
     indent = line[: len(line) - len(code)]
-    if len(line) <= _WIDTH or "//" in code[1:]:
-        return line
     if code.startswith("//"):
-        indent += "// "
-    else:
-        line, indent = indent + re.sub(r"(?<!,) (?![-+?:] )", "\0", code), f"{indent}    "
-    lines = textwrap.wrap(
-        line, _WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
-    )
-    return "\n".join(lines).replace("\0", " ")
+        return textwrap.wrap(line, _WIDTH, subsequent_indent=f"{indent}// ", break_on_hyphens=False)
+    lines, depth = [], 0
+    while len(line) > _WIDTH and "//" not in line:
+        gaps = [gap.start() for gap in _GAP.finditer(line, len(indent) + 20) if gap.start() <= _WIDTH]
+        if not gaps:
+            break
+        cut = min(gaps, key=lambda gap: (_depth(line[:gap]), line[gap + 1] in "*/", -gap))
+        lines.append(line[:cut])
+        depth += _depth(line[:cut])
+        line = f"{indent}{'    ' * (1 + min(depth, 2))}{line[cut + 1 :]}"
+    return [*lines, line]
+
+
+def _depth(code: str) -> int:
+    return sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
 
 
 @cache

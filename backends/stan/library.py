@@ -5,11 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.resources import files
 
-import sympy
-
 from hmmc.backends.stan.layout import block, mentioned
 from hmmc.backends.stan.names import Names, legal
-from hmmc.backends.stan.printer import Scope, function_name, shared_parts
+from hmmc.backends.stan.printer import Scope, branches, function_name, shared_parts
 from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.families.record import Joint
 from hmmc.compiler.functions import Composite
@@ -56,14 +54,9 @@ def _composite(composite: type[Composite]) -> str:
 
 
 def _returning(expr: Expr, scope: Scope) -> list[str]:
-    """Statements that return the expression, and compute its repeated parts once.
-
-    Stan evaluates only the branch that it takes, so a branch need not test its own condition again.
-    """
+    """Statements that return the expression, and compute its repeated parts once."""
     if not expr.is_Piecewise:
         lines, (result,) = shared_parts([expr], scope, Names(()))
         return [*lines, f"return {scope.scalar(result)};"]
-    (value, condition), *others = expr.args
-    then = value.xreplace({condition: sympy.true})
-    otherwise = sympy.Piecewise(*others).xreplace({condition: sympy.false})
+    condition, then, otherwise = branches(expr)
     return block(f"if ({scope.scalar(condition)})", _returning(then, scope)) + _returning(otherwise, scope)

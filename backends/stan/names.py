@@ -21,7 +21,7 @@ _CPP_NAMES = """
 """
 _TEMPLATE_NAMES = """
     Gamma K S T U combination first i j k last log_density log_likelihood log_odds log_table move
-    possible seq start t
+    possible seq start t Gamma_rows listed_lengths stay_length stays
 """
 _RESERVED = frozenset((_KEYWORDS + _CPP_NAMES + _TEMPLATE_NAMES).split())
 

@@ -110,14 +110,24 @@ def function_name(composite: type[functions.Composite]) -> str:
     return legal(composite.snake_name())
 
 
+def branches(choice: Expr) -> tuple[Expr, Expr, Expr]:
+    """A `Piecewise` as a condition and two values.
+
+    Stan evaluates only the branch that it takes, so neither needs to test the condition again.
+    """
+    (then, condition), *others = choice.args
+    otherwise = sympy.Piecewise(*others)
+    return condition, then.xreplace({condition: sympy.true}), otherwise.xreplace({condition: sympy.false})
+
+
 def shared_parts(
-    exprs: Sequence[Expr], scope: Scope, names: Names, *, branches: bool = True
+    exprs: Sequence[Expr], scope: Scope, names: Names, *, in_branches: bool = True
 ) -> tuple[list[str], list[Expr]]:
     """Declarations of the parts that repeat, and the expressions in terms of those.
 
-    A part is evaluated even if its branch is not taken, so `branches` says whether that is harmless.
+    A part is evaluated even if its branch is not taken, so `in_branches` says whether that is harmless.
     """
-    if not branches and any(expr.has(sympy.Piecewise) for expr in exprs):
+    if not in_branches and any(expr.has(sympy.Piecewise) for expr in exprs):
         return [], list(exprs)
     symbols = (sympy.Symbol(names.claim(f"part_{n}"), real=True) for n in count(1))
     parts, results = sympy.cse(list(exprs), symbols, order="none")

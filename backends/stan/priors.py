@@ -8,8 +8,8 @@ from hmmc.backends.stan.interface import Interface
 from hmmc.backends.stan.loops import held, over, running_index
 from hmmc.backends.stan.printer import Scope, indexed, int_array
 from hmmc.compiler import formula
-from hmmc.compiler.ir import Axis, Density, Parameter, Prior
-from hmmc.compiler.symbols import Expr, refs_in
+from hmmc.compiler.ir import Axis, Density, Model, Parameter, Prior
+from hmmc.compiler.symbols import Arg, Expr, refs_in
 
 _VALUE = sympy.Symbol("_value", real=True)
 
@@ -37,7 +37,7 @@ def _block(interface: Interface, parameter: Parameter, prior: Prior, position: i
             return []
 
         def body(scope: Scope, positions: list[str]) -> list[str]:
-            return _statements(density, indexed(name, [*fixed, *positions, *last]), scope)
+            return _statements(density, indexed(name, [*fixed, *positions, *last]), scope, interface.model)
 
         return over(interface, axes, scope, body)
 
@@ -47,7 +47,7 @@ def _block(interface: Interface, parameter: Parameter, prior: Prior, position: i
         factors = prior if isinstance(prior, tuple) else (prior,) * len(entries)
         return [line for j, f in zip(entries, factors, strict=True) for line in each(f, axes, [str(j + 1)])]
     every = axes + parameter.event
-    return each(prior, every[:-1] if every and _takes_vector(prior, every[-1]) else every)
+    return each(prior, every[:-1] if every and _takes_vector(prior, every[-1], interface.model) else every)
 
 
 def _free_entries(parameter: Parameter, position: int | None) -> list[int]:
@@ -56,7 +56,7 @@ def _free_entries(parameter: Parameter, position: int | None) -> list[int]:
     return list(range(len(parameter.event[-1].labels))) if parameter.event else []
 
 
-def _statements(density: Density, value: str, scope: Scope) -> list[str]:
+def _statements(density: Density, value: str, scope: Scope, model: Model) -> list[str]:
     """The declaration keeps the value within the cut, so only the cut's probability is left to add."""
     family = density.family
     if family.stan:
@@ -67,14 +67,19 @@ def _statements(density: Density, value: str, scope: Scope) -> list[str]:
     else:
         term = formula.log_density(Density(family, density.args), _VALUE)
         lines = [f"target += {scope.knowing({_VALUE: value}).scalar(term)};"]
-    if (normaliser := _varying_normaliser(density)) is not None:
+    if (normaliser := _varying_normaliser(density, model)) is not None:
         lines.append(f"target += {scope.scalar(-normaliser)};  // renormalises the cut prior")
     return lines
 
 
-def _varying_normaliser(density: Density) -> Expr | None:
-    normaliser = formula.log_normaliser(density) if density.is_cut and refs_in(density.parts) else None
-    return normaliser if refs_in(normaliser) else None
+def _varying_normaliser(density: Density, model: Model) -> Expr | None:
+    """The log probability within the cut, if it depends on parameters."""
+
+    def varies(arg: Arg) -> bool:
+        return any(isinstance(model.array(ref.ident), Parameter) for ref in refs_in(arg))
+
+    normaliser = formula.log_normaliser(density) if density.is_cut and varies(density.parts) else None
+    return normaliser if varies(normaliser) else None
 
 
 def _is_flat(density: Density) -> bool:
@@ -90,7 +95,7 @@ def _without_walls(choice: Expr) -> Expr:
     return finite.pop() if len(finite) == 1 else choice
 
 
-def _takes_vector(density: Density, axis: Axis) -> bool:
+def _takes_vector(density: Density, axis: Axis, model: Model) -> bool:
     """Whether one statement can cover a whole axis."""
     runs = any(running_index(axis) in ref.index for ref in refs_in(density.parts))
-    return bool(density.family.stan) and not runs and _varying_normaliser(density) is None
+    return bool(density.family.stan) and not runs and _varying_normaliser(density, model) is None

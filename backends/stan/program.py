@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from hmmc.backends.stan.chain import markov_statements
-from hmmc.backends.stan.declarations import Declarations
+from hmmc.backends.stan.constraints import Constraints
+from hmmc.backends.stan.declarations import assembly, declaration
 from hmmc.backends.stan.emissions import Emissions
 from hmmc.backends.stan.interface import Interface
 from hmmc.backends.stan.layout import block, mentioned, paragraphs, render, wrapped
@@ -14,6 +15,7 @@ from hmmc.backends.stan.loops import array_type, over, real_type
 from hmmc.backends.stan.names import inert
 from hmmc.backends.stan.printer import Scope, indexed
 from hmmc.backends.stan.priors import prior_statements
+from hmmc.backends.stan.semi_markov import semi_markov_statements
 from hmmc.backends.stan.variables import stan_variables
 from hmmc.compiler.ir import Derived, Model
 
@@ -25,15 +27,19 @@ def print_program(model: Model, *, priors: bool = True) -> str:
     generates `log_likelihood` instead.
     """
     interface = Interface(model)
-    declarations = Declarations(interface, stan_variables(interface))
+    variables = stan_variables(interface)
+    constraints = Constraints(interface, variables)
     blocks = {
-        "parameters": declarations.parameters(),
-        "transformed parameters": paragraphs(declarations.transformed()),
+        "parameters": [declaration(interface, v, constraints) for group in variables.values() for v in group],
+        "transformed parameters": paragraphs(
+            assembly(interface, p, variables[p.ident]) for p in model.parameters
+        ),
     }
     emissions = Emissions(interface)
     total = "target" if model.parameters else "log_likelihood"
     constants = [f"{total} += {name};" for name in emissions.constants]
-    likelihood = paragraphs([emissions.statements, markov_statements(interface, total) + constants])
+    recursion = semi_markov_statements if model.durations else markov_statements
+    likelihood = paragraphs([emissions.statements, recursion(interface, total) + constants])
     derived = [_derived(interface, quantity) for quantity in model.derived]
     if model.parameters:
         prior = [line for p in model.parameters if priors for line in prior_statements(interface, p)]
@@ -41,7 +47,7 @@ def print_program(model: Model, *, priors: bool = True) -> str:
     else:
         derived.insert(0, ["real log_likelihood = 0;", *block("", likelihood)])
     blocks["generated quantities"] = [line for lines in derived for line in lines]
-    return _assembled(interface, emissions.prepared, declarations.functions, blocks)
+    return _assembled(interface, emissions.prepared, constraints.functions, blocks)
 
 
 def _assembled(
@@ -65,7 +71,7 @@ def _assembled(
     kind = "hidden semi-Markov" if model.durations else "hidden Markov"
     summary = f"A {kind} model with {model.K} state{'s' * (model.K > 1)}."
     lines = render("program.stan.jinja", title=inert(model.name), summary=summary, blocks=first | blocks)
-    return "".join(f"{wrapped(line)}\n" for line in lines)
+    return "".join(f"{part}\n" for line in lines for part in wrapped(line))
 
 
 def _state_names(model: Model) -> str:
@@ -85,7 +91,7 @@ def _constant(name: str, value: Any) -> str:
 
 def _derived(interface: Interface, quantity: Derived) -> list[str]:
     name, rank = interface.scope.arrays[quantity.ident], len(quantity.event)
-    sizes = [interface.size(axis) for axis in quantity.axes + quantity.event]
+    sizes = interface.sizes(quantity.axes + quantity.event)
     kind = array_type(sizes[:-2], f"matrix[{', '.join(sizes[-2:])}]") if rank == 2 else real_type(sizes)
     if not quantity.axes:
         return [f"{kind} {name} = {interface.scope.of_rank(rank, quantity.expression)};"]

@@ -1,6 +1,7 @@
-// height[k] + curvature[k] * square(y[t] - peak[k]), or 0 where y is not seen. One matrix product
-// gives them all, unless a peak lies so far from mean(y) that the expanded square would lose digits.
-matrix parabolas(vector peak, vector height, vector curvature, data vector y, data matrix powers) {
+// height[k] + curvature[k] * square(y[t] - peak[k]), or 0 where y is not seen.
+// One matrix product gives them all, unless a peak lies so far from mean(y) that
+// expanding the square would lose digits.
+matrix parabolas(vector peak, vector height, vector curvature, vector y, matrix powers) {
   vector[rows(peak)] away = peak - mean(y);
   vector[rows(peak)] drop = curvature .* square(away);
   if (max(abs(drop)) < 1e4) {
