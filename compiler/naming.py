@@ -1,10 +1,10 @@
 """How arrays and their entries are shown to users."""
 
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from hmmc.compiler.data.bound import Encoding
-from hmmc.compiler.ir import Axis, Derived, Parameter
+from hmmc.compiler.ir import Axis, Derived, Model, Parameter, Values
 
 Shown: TypeAlias = Parameter | Derived
 
@@ -46,3 +46,12 @@ def _varies(parameter: Parameter, index: tuple[int, ...]) -> bool:
     if parameter.space == "cholesky_corr":
         return index[-2] >= index[-1] and index[-2] > 0
     return True
+
+
+def by_name(model: Model, encoding: Encoding | None, values: Values) -> dict[str, Any]:
+    """The parameters' entries by the names that users see, each with any leading axes of `values`."""
+    return {
+        name: values[parameter.ident][..., *index][()]
+        for parameter in model.parameters
+        for name, index in entries(parameter, encoding)
+    }

@@ -21,7 +21,7 @@ _VALUE_ENDS = _VALUE_STARTS | {"CLOSE", "CLOSE_SQUARE"}
 _NAMES_AN_ARGUMENT = re.compile(r"\s*=(?!=)")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)")
 _STRAY_HINTS = {
-    "\u201c\u201d\u201e\u2018\u2019\u201a": "This is a curly quote, as word processors make. Type a straight one.",
+    "\u201c\u201d\u201e\u2018\u2019\u201a": "This is a curly quote. Type a straight one.",
     "\u2212\u2013\u2014": "This is a typographic dash. Type a plain `-`.",
     "\"'`": "This quote is never closed on its line.",
     "&|!": 'Multiply comparisons for "and", and write `1 - (a == b)` for "not".',

@@ -204,17 +204,21 @@ def check_initial(draft: Draft, given: Given | None) -> Arg | Stationary:
     return (sympy.S.One,)
 
 
+def has_one_equilibrium(allowed: Mask) -> bool:
+    """It has if some state can be reached from all the others."""
+    reach = np.array(allowed) | np.eye(len(allowed), dtype=bool)
+    for _ in range(len(allowed).bit_length()):
+        reach = reach @ reach
+    return bool(reach.all(axis=0).any())
+
+
 def _check_equilibrium(draft: Draft, link: Spec) -> None:
-    """It is unique if some state can be reached from all the others."""
     if not all(map(any, draft.allowed)):
         hint = "A stay in an absorbing state never ends. Use `InitialFixed` or a prior."
         raise Mistake(
             "a semi-Markov chain with an absorbing state has no equilibrium to start in", link.span, hint
         )
-    reach = np.array(draft.allowed) | np.eye(draft.K, dtype=bool)
-    for _ in range(draft.K.bit_length()):
-        reach = reach @ reach
-    if not reach.all(axis=0).any():
+    if not has_one_equilibrium(draft.allowed):
         hint = "It has several sets of states that it can never leave. Use `InitialFixed` or a prior."
         raise Mistake("this chain has no unique equilibrium", link.span, hint)
 

@@ -171,8 +171,8 @@ def add_parameter(
         parameter = replace(parameter, ordered=len(axes[0].labels) > 1)
     if space == "real" and not all(density.family.proper for density in flat):
         draft.notes.append(
-            f"`{name}` has an improper prior. It cannot be simulated, and its posterior is improper if a state "
-            "may go unvisited. A wide proper prior, such as `Gaussian(0, 100)`, avoids both."
+            f"`{name}` has an improper prior. It cannot be simulated, and its posterior is improper if a "
+            "state may go unvisited. A wide proper prior, such as `Gaussian(0, 100)`, avoids both."
         )
     return draft.add(parameter)
 

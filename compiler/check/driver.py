@@ -10,14 +10,14 @@ from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.observation import check_observation
 from hmmc.compiler.check.scope import Scope
 from hmmc.compiler.check.statements import Statements
-from hmmc.compiler.check.values import Given, Mistake, describe, texts
+from hmmc.compiler.check.values import Given, Matrix, Mistake, describe, texts
 from hmmc.compiler.ir import Constant, Model, Parameter
 from hmmc.grammar.diagnostics import Diagnostic, ModelError, Span
 from hmmc.grammar.parse import normalise, parse
 
 
 def check_text(text: str, origin: str = "model", overrides: Mapping[str, Any] | None = None) -> Model:
-    """Raise `ModelError` with every mistake. `origin` is the file's name, for messages and the default title."""
+    """Raise `ModelError` with every mistake. `origin` names the file, and is the default title."""
     text = normalise(text)
     draft = Draft()
     syntax, draft.mistakes = parse(text)
@@ -102,3 +102,15 @@ def _title(given: Given | None, default: str) -> str:
     if given is not None and not isinstance(given.value, str):
         raise Mistake(f"`name` is a title in quotes, not {describe(given.value)}", given.span)
     return given.value or default if given else default
+
+
+def constant_value(text: str) -> Any:
+    """The value of an option such as `--set`: a constant of the language, or else the text itself."""
+    draft = Draft()
+    syntax, draft.mistakes = parse(text)
+    if not syntax or len(syntax) > 1 or syntax[0].target:
+        return text
+    value = Scope(draft, text).evaluate(syntax[0].value).content
+    if draft.mistakes or not isinstance(value, float | str | tuple | Matrix | None):
+        return text
+    return value.rows if isinstance(value, Matrix) else value

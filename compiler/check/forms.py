@@ -93,8 +93,10 @@ def _family(draft: Draft, site: Site, spec: Spec) -> Form:
 def _value_axis(site: Site, spec: Spec, family: Family) -> Axis:
     if family.support.rank:
         size = site.size or size_of(spec)
-        if not size or (size > MAX_DIMENSIONS and family.support.rank == 2):
-            hint = f"Give it a vector or matrix of full size, at most {MAX_DIMENSIONS}, or write it where it is used."
+        if size and size > MAX_DIMENSIONS and any(a.domain.rank == 2 for a in family.arguments):
+            raise Mistake(f"`{spec.name}` may have at most {MAX_DIMENSIONS} dimensions", spec.span)
+        if not size:
+            hint = "Give it a vector or matrix of full size, or write it where it is used."
             raise Mistake(f"the size of this `{spec.name}` is not known", spec.span, hint)
         return entry_axis(size)
     if not any(argument.domain.rank for argument in family.arguments):

@@ -97,7 +97,7 @@ def _indices(draft: Draft, target: tree.Node) -> tuple[Index, ...]:
     found: list[Index] = []
     for node in target.indices if isinstance(target, tree.Subscript) else ():
         if not isinstance(node, tree.Name):
-            hint = "Write `a[state]`, `g[move]` or `b[sex]`. For priors that differ, chain one per state with `+`."
+            hint = "Write `a[state]`, `g[move]` or `b[sex]`. Priors that differ are chained with `+`."
             raise Mistake("a declaration is indexed by `state`, `move` or a column", node.span, hint)
         name = node.text
         found.append(STATE if name == STATE else MOVE if name == MOVE else draft.column(name, factor=True))

@@ -31,7 +31,8 @@ def wrong_count(
     """`fits` has each count with its reading; of two equal counts the first is the one that applies."""
     readings = dict(sorted(dict(reversed(fits)).items()))
     kind = "multivariate" if is_multivariate(specs[0]) else "univariate"
-    hint = f"The counts that would fit: {'; '.join(f'{count} ({reading})' for count, reading in readings.items())}."
+    counts = "; ".join(f"{count} ({reading})" for count, reading in readings.items())
+    hint = f"The counts that would fit: {counts}."
     return Mistake(f"{subject} cannot take {len(specs)} {kind} densities", given.span, hint)
 
 

@@ -118,7 +118,7 @@ def simplex_factors(
     if room < 1e-12:
         raise Mistake("no probabilities that sum to 1 lie within these priors' ranges", span)
     if any(cap < floor + room - 1e-12 for floor, cap in zip(floors, caps, strict=True)):
-        hint = "Cut the other entries from below, or use `TransitionFixed` or `InitialFixed` with named parameters."
+        hint = "Cut the other entries from below, or build the probabilities from named parameters."
         raise Mistake("with more than two probabilities, a prior can be cut only from below", span, hint)
     factors = [
         f if floor == 0 else replace(f, lower=to_expr(floor))
@@ -142,7 +142,7 @@ def _check_proper(
         reachable = math.fsum(floors) == floors[j]
         others = math.fsum(alphas) - alphas[j]
         if reachable and factor.family is FAMILIES["Beta"] and power(factor, "beta") + others <= 1 + 1e-12:
-            hint = "Each entry's `beta` plus the other entries' `alpha` must exceed 1. `Dirichlet` is always proper."
+            hint = "Each entry's `beta` plus the others' `alpha` must exceed 1. A `Dirichlet` is proper."
             raise Mistake(
                 "these priors multiply to an improper density on probabilities that sum to 1", span, hint
             )

@@ -23,7 +23,9 @@ def read_terms(
     if stem not in spec.arguments:
         size = size or _terms_shown(spec.need(coefficients).value)
         if not size:
-            hint = f"Name them, as in `{stem} = c(1, temp)`, or give `{count}` to use the columns {stem}1, {stem}2, ..."
+            hint = (
+                f"Name them, as in `{stem} = c(1, temp)`, or give `{count}` for columns {stem}1, {stem}2, ..."
+            )
             raise Mistake(f"`{spec.name}` needs its terms", spec.span, hint)
         names = tuple(f"{stem}{i + 1}" for i in range(size))
         draft.covariates += [name for name in names if name not in draft.covariates]

@@ -184,7 +184,7 @@ def _check_matrix(draft: Draft, slot: Slot, rows: Arg, span: Span | None) -> Non
             or (np.diag(factor) <= 0).any()
             or not np.allclose(lengths, 1, 0, SUM_TOLERANCE)
         ):
-            hint = "That is lower triangular, with a positive diagonal and rows of length 1. `LKJCor(2)` is a prior."
+            hint = "Give `LKJCor(2)`, or a lower triangle with a positive diagonal and rows of length 1."
             raise Mistake(f"{slot.subject} must be the Cholesky factor of a correlation matrix", span, hint)
         return
     hint = "`InverseWishart` is a prior for it, and `MVGaussianCor` takes scales and correlations apart."

@@ -53,7 +53,7 @@ class Statements:
             self._override(name, Given(_as_value(name, value), None))
 
     def listed_columns(self) -> tuple[str, ...]:
-        """The names in `observation = list(...)`. They come from the syntax, since its densities may use them."""
+        """The names in `observation = list(...)`. They are read first, since its densities use them."""
         node = self._written("observation")
         if not isinstance(node, tree.Call) or node.function.text != "list":
             return ()

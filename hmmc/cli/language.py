@@ -1,0 +1,93 @@
+"""The commands that need a model alone."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hmmc.cli import shared
+from hmmc.files import check_writable, write_text
+from hmmc.grammar.diagnostics import HmmcError
+from hmmc.options import BACKENDS
+
+
+@click.command()
+@shared.model_argument
+@shared.overriding
+def check(model_path: str, **options: Any) -> None:
+    """Report every mistake in a model."""
+    from hmmc.compiler.explain import headline
+
+    model = shared.load_model(model_path, **options).ir
+    click.echo(f"{model_path} is a valid {headline(model)}.")
+    for note in model.notes:
+        click.echo(f"note: {note}")
+
+
+@click.command()
+@shared.model_argument
+@shared.overriding
+def explain(model_path: str, **options: Any) -> None:
+    """Show a model as it was read."""
+    click.echo(shared.load_model(model_path, **options).explain())
+
+
+@click.command("compile")
+@shared.model_argument
+@click.option("--to", type=click.Choice(BACKENDS, case_sensitive=False), required=True)
+@shared.output_option("the source")
+@click.option("--data", type=shared.FILE, help="Also write this table as JSON, beside the source.")
+@shared.overriding
+def compile_(model_path: str, to: str, output: str | None, data: str | None, **options: Any) -> None:
+    """Print Stan or NumPyro source that runs without hmmc.
+
+    With --data, `-o model.stan` also writes model.json. Without -o, that is MODEL's name with .json, in the
+    current folder.
+    """
+    model = shared.load_model(model_path, **options)
+    files = {output: model.compile(to)} if output else {}
+    if data is not None:
+        beside = str(Path(output or Path(model_path).name).with_suffix(".json"))
+        if beside == output:
+            raise HmmcError(f"`{output}` is where the data would go. Give the source another extension.")
+        files[beside] = json.dumps(model.compile_data(data, to))
+    for path in files:
+        check_writable(path, (model_path, data))
+    for path, text in files.items():
+        write_text(path, text)
+        click.echo(f"Wrote {path}.", err=True)
+    if not output:
+        click.echo(model.compile(to), nl=False)
+
+
+@click.command()
+@shared.model_argument
+@click.option("-T", "rows", type=int, help="The number of rows.")
+@click.option("--like", type=shared.FILE, help="Keep this table's sequences, covariates and gaps.")
+@click.option("--parameters", type=click.Path(), help="Write the parameters drawn to this file, as JSON.")
+@click.option("--lag-start", multiple=True, metavar="COLUMN=VALUE", help="The value before a lag is there.")
+@shared.seed_option
+@shared.output_option("the table")
+@shared.overriding
+def simulate(
+    model_path: str,
+    rows: int | None,
+    like: str | None,
+    parameters: str | None,
+    lag_start: tuple[str, ...],
+    seed: int | None,
+    output: str | None,
+    **options: Any,
+) -> None:
+    """Draw parameters from the priors, then states and observations, as CSV."""
+    for path in filter(None, (parameters, output)):
+        check_writable(path, (model_path, like))
+    model = shared.load_model(model_path, **options)
+    table = model.simulate(rows, like=like, seed=seed, lag_start=shared.overrides(lag_start, None, None))
+    if parameters:
+        write_text(parameters, json.dumps(table.attrs["parameters"], indent=2, ensure_ascii=False) + "\n")
+    shared.print_table(table, output)
+
+
+COMMANDS = [check, explain, compile_, simulate]

@@ -1,0 +1,25 @@
+"""The log-likelihood at given parameters."""
+
+import math
+
+from hmmc.compiler.data.bound import Data
+from hmmc.compiler.ir import Model, Values
+
+
+def log_likelihood(model: Model, data: Data, values: Values, backend: str) -> float:
+    """Stan runs its own program. For NumPyro it is the CPU recursion that `fit` gives it, with no JAX to load."""
+    if backend == "stan":
+        from hmmc.backends.stan import run
+
+        total = run.log_likelihood(model, data, values)
+    else:
+        from hmmc.backends.numba import recursions
+        from hmmc.backends.numba.chain import build_chain
+        from hmmc.compiler.evaluate import Evaluator
+
+        total = float(recursions.log_likelihood(build_chain(Evaluator(model), values, data)).sum())
+    if not math.isfinite(total):
+        from hmmc.fitting.impossible import check_possible
+
+        check_possible(model, data, values)
+    return total
