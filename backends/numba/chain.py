@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Values
+from hmmc.compiler.stays import Stays, evaluate_stays, first_rows, initial_at, lay_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,7 @@ class Chain:
     transition: NDArray[Any]  # (K, K, 1 or T): [from, to, t] is the move into row t
     log_density: NDArray[Any]  # (K, T)
     starts: NDArray[Any]  # (S + 1,) int64: each sequence's first row, then T
-    stays: Any = None  # the laws of the stays of a semi-Markov model
+    stays: Stays | None = None  # the laws of the stays of a semi-Markov model
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +32,11 @@ class Smoothing:
 
 
 def build_chain(evaluator: Any, values: Values, data: Data) -> Chain:
+    model = evaluator.model
     return Chain(
-        np.asarray(evaluator.initial(values, data), dtype=float),
+        np.asarray(initial_at(evaluator, values, first_rows(model, data)), dtype=float),
         np.asarray(evaluator.transition(values, data.arrays), dtype=float),
         np.asarray(evaluator.log_density(values, data), dtype=float),
         data.starts,
+        evaluate_stays(evaluator, values, lay_out(model, data)) if model.durations else None,
     )

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from hmmc.backends.numba.jit import inline
-from hmmc.backends.numba.lanes import exponent_to_low_bits, low_bits_to_exponent, minimum, where
+from hmmc.backends.numba.lanes import exponent_to_low_bits, low_bits_to_exponent, maximum, minimum, where
 
 # ln 2 in two parts, the first with so few bits that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -75,3 +75,14 @@ def log1p(x: Any) -> Any:
     rounded = 1.0 + x
     lost = (x - (rounded - 1.0)) / rounded
     return log(rounded) + where(abs(x) < 1.0, lost, 0.0)
+
+
+@inline
+def inv_logit(x: Any) -> Any:
+    small = exp_of_negative(-abs(x))
+    return where(x < 0.0, small, 1.0) / (1.0 + small)
+
+
+@inline
+def log_sum_exp(x: Any, y: Any) -> Any:
+    return maximum(x, y) + log1p(exp_of_negative(where(x == y, 0.0, -abs(x - y))))

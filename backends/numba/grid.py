@@ -98,7 +98,7 @@ def _contiguous(context: Any, builder: Any, data: Any, inner_sizes: list[Any]) -
 
 @intrinsic(prefer_literal=True)
 def view(_: Any, array: Any, *inner_sizes: Any) -> Any:
-    """An array of shape (any, *inner_sizes), or with one more axis, whose `LANES` floats are then one item."""
+    """An array of shape (any, *inner_sizes), or (any, *inner_sizes, LANES) with a vector for an item."""
     sizes = types.StarArgTuple.from_types(inner_sizes)
     grid = _Grid(VECTOR if array.ndim == len(sizes) + 2 else array.dtype, len(sizes) + 1)
 
@@ -165,3 +165,15 @@ def _places(builder: Any, values: Any) -> Iterator[tuple[Any, Any]]:
     for lane in map(_INT, range(LANES)):
         position = builder.sext(builder.load(builder.gep(positions, [lane])), _WORD)
         yield lane, builder.gep(table, [builder.mul(position, stride)])
+
+
+@intrinsic
+def clear(_: Any, array: Any) -> Any:
+    """Fills a contiguous array with zeros."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        fields = cgutils.create_struct_proxy(array)(context, builder, values[0])
+        cgutils.memset(builder, fields.data, builder.mul(fields.nitems, fields.itemsize), 0)
+        return context.get_dummy_value()
+
+    return types.none(array), emit

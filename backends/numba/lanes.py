@@ -91,7 +91,6 @@ def _define_operators() -> None:
     for name, sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
         _define(getattr(operator, name), pair, _MASK, lambda b, x, y, sign=sign: b.fcmp_ordered(sign, x, y))
     _define(operator.ne, pair, _MASK, lambda builder, x, y: builder.fcmp_unordered("!=", x, y))
-    _define(operator.pow, pair, VECTOR, _llvm_function("pow"))
     _define(operator.neg, (VECTOR,), VECTOR, ir.IRBuilder.fneg)
     _define(abs, (VECTOR,), VECTOR, _llvm_function("fabs"))
     _define(operator.and_, (_MASK, _MASK), _MASK, ir.IRBuilder.and_)
@@ -100,7 +99,7 @@ def _define_operators() -> None:
 
 
 _define_operators()
-sqrt, sin, cos = (_operation((VECTOR,), VECTOR)(_llvm_function(name)) for name in ("sqrt", "sin", "cos"))
+sqrt = _operation((VECTOR,), VECTOR)(_llvm_function("sqrt"))
 
 
 @_operation((VECTOR,), VECTOR)

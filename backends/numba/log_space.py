@@ -8,7 +8,7 @@ sizes from the arrays, so they are compiled once for all models.
 import math
 from typing import Any
 
-from hmmc.backends.numba.grid import transposed, view
+from hmmc.backends.numba.grid import clear, transposed, view
 from hmmc.backends.numba.jit import inline, inner, kernel
 from hmmc.backends.numba.layout import LATER, PADDING
 from hmmc.backends.numba.scaled import NEGLIGIBLE
@@ -142,8 +142,8 @@ def mend_gradient(
     backward(transition, log_density, role, smoothed, scratch)
     N, K, lanes = log_density.shape
     totals[0] = 0.0
-    _clear(d_initial)
-    _clear(d_transition)
+    clear(d_initial)
+    clear(d_transition)
     weight, before = view(scratch, K)[0], _by_lane(filtered)[0, 0]
     for lane in range(lanes):
         for n in range(N):
@@ -161,9 +161,3 @@ def mend_gradient(
                         _vector_at(d_initial, lane, n)[j] += math.exp(now[j] - prior[j])
                 now[j] = weight[j] if real else 0.0
             before = _by_lane(filtered)[lane, n]
-
-
-@inline
-def _clear(array: Any) -> None:
-    for i in range(array.size):
-        array.flat[i] = 0.0

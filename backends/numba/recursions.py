@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hmmc.backends.numba import markov
 from hmmc.backends.numba.chain import Chain, Smoothing
+from hmmc.backends.numba.semi_markov import recursions as semi_markov
 
 
 def log_likelihood(chain: Chain) -> NDArray[Any]:
@@ -45,4 +46,4 @@ def first_impossible_row(chain: Chain) -> int | None:
 
 
 def _recursions(chain: Chain) -> ModuleType:
-    return markov
+    return markov if chain.stays is None else semi_markov

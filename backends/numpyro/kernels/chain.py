@@ -1,0 +1,54 @@
+"""The recursion and the softmax as JAX calls. Arrays are laid out in lanes, as `numba.scaled` says."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from hmmc.backends.numba import ffi, log_space, scaled, softmax
+from hmmc.backends.numba.layout import LANES
+from hmmc.compiler.ir import Model
+from hmmc.compiler.numeric import Array
+
+
+def floats(*shape: int) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(shape, np.float64)
+
+
+def value_and_gradient(
+    initial: Array, transition: Array, log_density: Array, role: Array
+) -> tuple[Array, tuple[Array, Array, Array]]:
+    """The log-likelihood, and its derivatives in the first three arguments."""
+    N, K, _ = log_density.shape
+    results = floats(N, K, LANES), floats(N + 1, K, LANES), floats(N, 2, LANES)
+    predicted, filtered, scales = ffi.call(
+        scaled.forward, results, initial, transition, log_density, role, np.ones(1), sizes=(K,)
+    )
+    known = transition, role, predicted, filtered
+    smoothed, totals = ffi.call(scaled.backward, [results[0], floats(2)], *known, scales, sizes=(K,))
+    results = floats(*initial.shape), floats(*transition.shape), floats(2, K, scaled.BLOCK, LANES)
+    d_initial, d_transition, _ = ffi.call(scaled.chain_gradient, results, *known, smoothed, sizes=(K,))
+
+    by_lane = (len(transition), K, K, -1)
+    found = totals, smoothed, d_initial, d_transition.reshape(by_lane)
+    scratch = predicted, filtered, scales, floats(2, K)
+    totals, smoothed, d_initial, d_transition, *_ = ffi.call(
+        log_space.mend_gradient, found + scratch, initial, transition.reshape(by_lane), log_density, role
+    )
+    return totals[0], (d_initial, d_transition.reshape(transition.shape), smoothed)
+
+
+def transition_from_log_odds(model: Model, log_odds: Array) -> Array:
+    K, shape = model.K, log_odds.shape
+    source = np.where(model.allowed, softmax.REFERENCE, softmax.FORBIDDEN)
+    source[tuple(np.transpose(model.moves))] = range(len(model.moves))
+
+    @jax.custom_vjp
+    def matrices(log_odds: Array) -> Array:
+        return ffi.call(softmax.softmax, [floats(shape[0], K, K, LANES)], source, log_odds, sizes=(K,))[0]
+
+    def pull_back(transition: Array, cotangent: Array) -> tuple[Any, ...]:
+        return tuple(ffi.call(softmax.pull_back, [floats(*shape)], source, transition, cotangent, sizes=(K,)))
+
+    matrices.defvjp(lambda log_odds: (matrices(log_odds),) * 2, pull_back)
+    return matrices(log_odds)
