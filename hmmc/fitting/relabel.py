@@ -156,7 +156,9 @@ def _ranks(group: Group, low: NDArray[Any], middle: NDArray[Any], high: NDArray[
     return ranks
 
 
-def _upward(states: NDArray[Any], low: NDArray[Any], middle: NDArray[Any], high: NDArray[Any]) -> Iterator[int]:
+def _upward(
+    states: NDArray[Any], low: NDArray[Any], middle: NDArray[Any], high: NDArray[Any]
+) -> Iterator[int]:
     """The states, cut into runs by the first trait that leaves a clear gap, and each run cut again."""
     for trait in range(len(middle) if len(states) > 1 else 0):
         rising = states[np.argsort(middle[trait, states], kind="stable")]

@@ -1,0 +1,133 @@
+"""One run of chains: its draws are combined over modes, thinned, relabelled and judged."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from hmmc.backends.numpyro.density import LogDensity
+from hmmc.backends.sampling import Chains
+from hmmc.compiler.ir import Values
+from hmmc.fitting.convergence import GOOD_ESS, GOOD_R_HAT
+from hmmc.fitting.draws import flatten, take
+from hmmc.fitting.plan import Plan
+from hmmc.fitting.posterior import WeightedMode
+from hmmc.fitting.regions import Division, divide, weigh
+from hmmc.fitting.relabel import relabel
+from hmmc.fitting.summary import means, summarise
+
+_TOLERATED_DIVERGENCES = 0.001  # as a share of the iterations
+_TOLERATED_WEIGHT_ERROR = 0.025
+_USUAL_DRAWS = 4000  # in all chains; what is asked of fewer is scaled down
+
+
+class Run:
+    """`values` and `stats` are equally weighted draws from the whole posterior, in the `shape` asked for."""
+
+    def __init__(
+        self,
+        density: LogDensity,
+        plan: Plan,
+        chains: Chains,
+        shape: tuple[int, int],
+        rng: np.random.Generator,
+    ) -> None:
+        self._density, self.plan, self._chains = density, plan, chains
+        self._pooled = flatten(density.model, chains.values)
+        regions = [site.region for site in plan.sites]
+        homes = np.zeros(chains.stats["diverging"].size, int)
+        self._weights, self._errors = np.ones(1), np.zeros(1)
+        if len(regions) > 1:
+            regions, homes = list(self._division.regions), self._division.homes
+            self._weights, self._errors = weigh(density, self._division, rng)
+        self._heaviest = np.argsort(-self._weights, kind="stable")
+        modes = allot(self._weights[self._heaviest], shape, rng)
+        sources, diverging = _select(
+            self._heaviest.argsort()[homes], modes, chains.stats["diverging"].ravel()
+        )
+        self.stats = {name: stat.ravel()[sources] for name, stat in chains.stats.items()}
+        self.stats |= {"diverging": diverging, "mode": modes}
+        peak = regions[self._heaviest[0]].peak
+        self.values, self.peak = relabel(density.model, density.data, take(self._pooled, sources), peak)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return summarise(self._density.model, self._encoding, self.values, modes=self.stats["mode"])
+
+    @property
+    def modes(self) -> tuple[WeightedMode, ...]:
+        """Those that have at least one draw."""
+        return tuple(
+            WeightedMode(
+                float(self._weights[self._heaviest[mode]]),
+                float(self._errors[self._heaviest[mode]]),
+                means(self._density.model, self._encoding, self._draws_of(mode)),
+            )
+            for mode in np.unique(self.stats["mode"])
+        )
+
+    @property
+    def gradients(self) -> int:
+        return int(self._chains.stats["n_steps"].sum())
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self.stats["diverging"].mean() > _TOLERATED_DIVERGENCES * self.plan.thinning)
+
+    @cached_property
+    def shortfall(self) -> float:
+        """Roughly how many times longer the run should have been. At most 1 when it was long enough."""
+        scale = min(1, self.stats["mode"].size / _USUAL_DRAWS)
+        ess = self.table[["ess_bulk", "ess_tail"]].min(axis=None)
+        r_hat = self.table["r_hat"].max()
+        ratios = [
+            GOOD_ESS * scale / ess,
+            (r_hat - 1) * scale / (GOOD_R_HAT - 1),
+            (self._errors.max() / _TOLERATED_WEIGHT_ERROR) ** 2 * scale,
+        ]
+        return float(np.nanmax(ratios))
+
+    @property
+    def converged(self) -> bool:
+        return self.shortfall <= 1 and not self.diverged
+
+    def next_plan(self, longer: int) -> Plan:
+        return self.plan.revised(self._division, self._weights, self._errors, longer, self.diverged)
+
+    @cached_property
+    def _division(self) -> Division:
+        regions = [site.region for site in self.plan.sites]
+        return divide(self._density, regions, self._pooled, len(self._chains.stats["diverging"]))
+
+    @property
+    def _encoding(self) -> Any:
+        return self._density.data.encoding
+
+    def _draws_of(self, mode: int) -> Values:
+        return take(self.values, self.stats["mode"] == mode)
+
+
+def allot(weights: NDArray[Any], shape: tuple[int, int], rng: np.random.Generator) -> NDArray[Any]:
+    """The mode of each (chain, draw): in proportion to the weights in every chain, and in random order."""
+    chains, draws = shape
+    ends = np.cumsum(weights)[:-1]
+    modes = np.searchsorted(ends, (np.arange(chains * draws) + 0.5) / (chains * draws))
+    return rng.permuted(modes.reshape(draws, chains).T, axis=1)
+
+
+def _select(homes: NDArray[Any], modes: NDArray[Any], diverging: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+    """Which iteration fills each (chain, draw), and whether it or those skipped after it diverged.
+
+    A mode's iterations are thinned evenly and keep their order, so that R-hat still compares different
+    chains, and the repeats from a mode that has too few lie side by side, where ESS discounts them.
+    """
+    sources, flags = np.zeros(modes.shape, int), np.zeros(modes.shape, bool)
+    for mode in np.unique(modes):
+        pool, wanted = np.flatnonzero(homes == mode), np.count_nonzero(modes == mode)
+        kept = np.arange(wanted) * len(pool) // wanted
+        sources[modes == mode] = pool[kept]
+        flags[modes == mode] = np.logical_or.reduceat(diverging[pool], kept)
+    return sources, flags

@@ -1,0 +1,121 @@
+"""Samples a posterior with no tuning: search for its modes, run chains, and run again if that fell short.
+
+Effort is counted in iterations and gradients, never by the clock, so the result depends on the seed alone.
+"""
+
+import math
+import numbers
+import secrets
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hmmc.backends.numpyro.density import LogDensity
+from hmmc.backends.numpyro.run import NumPyroSampler
+from hmmc.backends.sampling import Sampler
+from hmmc.compiler.data.bound import Data
+from hmmc.compiler.ir import Model
+from hmmc.fitting.advice import advise, set_aside
+from hmmc.fitting.plan import Plan, first_plan, promising
+from hmmc.fitting.posterior import Posterior
+from hmmc.fitting.progress import announce, stage
+from hmmc.fitting.run import Run
+from hmmc.fitting.search import find_modes, single_threaded_blas
+from hmmc.grammar.diagnostics import DataError, HmmcError
+
+_PILOT = (4, 250)  # chains and draws
+_RETRIES = 3
+_MOST_THINNING = 16
+_BUDGET = 300  # gradients in all runs together, for each draw that was asked for
+
+
+def sample_posterior(
+    model: Model,
+    data: Data,
+    *,
+    backend: str = "numpyro",
+    chains: int = 4,
+    draws: int = 1000,
+    seed: int | None = None,
+    progress: bool = True,
+    density: LogDensity | None = None,
+    effort: int = 1,
+) -> Posterior:
+    """`chains` x `draws` equally weighted draws.
+
+    `density`, if given, must be that of this model and data; passing one saves compiling it. An `effort`
+    above 1 takes smaller steps, runs that many times longer and thins, and allows as much more to retry.
+    """
+    seed = secrets.randbelow(2**31) if seed is None else seed
+    _check_request(model, backend, chains=chains, draws=draws, effort=effort, seed=seed)
+    announce("Searching for modes", progress)
+    density = density or LogDensity(model, data)
+    quick = NumPyroSampler(density)
+    found = find_modes(density, seed)
+    if not (modes := promising(found)):
+        raise DataError(f"The posterior has no regular mode to sample. {set_aside(found[0])}")
+    runner = _Runner(density, np.random.default_rng([seed, 1]), progress)
+    with single_threaded_blas():
+        plan = first_plan(density, modes, effort, runner.rng)
+        # Where the Hessian is a good guide and a run is cheap, the first run is its own pilot.
+        if backend == "stan" or not plan.is_easy:
+            plan = runner.pilot(quick, plan)
+        run = runner.persist(_stan(density) if backend == "stan" else quick, plan, (chains, draws), effort)
+        posterior = Posterior(
+            run.values, run.stats, run.peak, run.modes, (), int(seed), backend, run.converged
+        )
+        return replace(posterior, warnings=advise(model, data, posterior, run.table, found))
+
+
+@dataclass(frozen=True)
+class _Runner:
+    density: LogDensity
+    rng: np.random.Generator
+    progress: bool
+
+    def pilot(self, sampler: Sampler, plan: Plan) -> Plan:
+        """The plan with the metric, the weights and the length that a short run suggests."""
+        run = self.run("Pilot run", sampler, replace(plan, thinning=1), _PILOT)
+        longer = 2 if run.shortfall > 3 else 1
+        return replace(run.next_plan(1), thinning=plan.thinning * longer)
+
+    def persist(self, sampler: Sampler, plan: Plan, shape: tuple[int, int], effort: int) -> Run:
+        """Runs until the diagnostics are good or the budget is spent. Only the last run's draws are kept."""
+        budget = effort * _BUDGET * math.prod(shape)
+        run = self.run("Sampling", sampler, plan, shape)
+        for _ in range(_RETRIES):
+            budget -= run.gradients
+            affordable = min(budget // run.gradients, effort * _MOST_THINNING // run.plan.thinning)
+            if run.converged or affordable < 1:
+                break
+            wanted = 1 if run.shortfall <= 1 else 2 if run.shortfall < 2 else 4
+            run = self.run("Sampling again, retuned", sampler, run.next_plan(min(wanted, affordable)), shape)
+        return run
+
+    def run(self, title: str, sampler: Sampler, plan: Plan, shape: tuple[int, int]) -> Run:
+        launches, length = plan.launches(shape[0], self.rng), plan.length(*shape)
+        places = f" in {len(plan.sites)} modes" * (len(plan.sites) > 1)
+        title = f"{title}: {len(launches)} x {length:,} draws{places}"
+        with stage(title, sum(launch.warmup + length for launch in launches), self.progress) as advance:
+            chains = sampler.sample(launches, length, advance)
+        return Run(self.density, plan, chains, shape, self.rng)
+
+
+def _stan(density: LogDensity) -> Sampler:
+    from hmmc.backends.stan.run import StanSampler
+
+    return StanSampler(density.model, density.data, density.values)
+
+
+def _check_request(model: Model, backend: str, **counts: int) -> None:
+    if backend not in ("numpyro", "stan"):
+        raise HmmcError(f"The back end must be `numpyro` or `stan`, not {backend!r}.")
+    for name, count in counts.items():
+        least = 0 if name == "seed" else 1
+        if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < least:
+            raise HmmcError(f"`{name}` must be a whole number of at least {least}, not {count!r}.")
+    if not model.parameters:
+        raise HmmcError(
+            "This model has no free parameter, so there is nothing to fit. Give a parameter a prior, "
+            "or use the model as it is with `loglik`, `decode` or `forecast`."
+        )
