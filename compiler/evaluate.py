@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -18,7 +18,7 @@ from hmmc.compiler.ir import Axis, Density, Logit, Model, Parameter, Prior, Stat
 from hmmc.compiler.numeric import NUMPY, Array, Library
 from hmmc.compiler.reader import POINT, Arrays, Reader
 from hmmc.compiler.scoring import Prepared, Scorer, count_rows, take_rows
-from hmmc.compiler.symbols import MOVE, STATE, Expr, at
+from hmmc.compiler.symbols import MOVE, STATE, Expr, Index, at
 
 __all__ = ["NUMPY", "Evaluator", "Library", "PreparedData"]
 
@@ -94,7 +94,7 @@ class Evaluator(Reader):
         log_odds = xp.broadcast_to(log_odds, (*batch, len(moves), rows))
         logits = xp.concatenate([log_odds, xp.zeros((*batch, 1, rows))], axis=-2)[..., source, :]
         weights = xp.exp(logits - logits.max(-2, keepdims=True)) * allowed[:, :, None]
-        return weights / (weights.sum(-2, keepdims=True) + ~allowed.any(1)[:, None, None])
+        return weights / (weights.sum(-2, keepdims=True) + ~allowed[:, :, None].any(1, keepdims=True))
 
     def initial(self, values: Arrays, data: Data) -> Array:
         """(K, 1 or S). Under `Stationary` with durations, it is the embedded chain's equilibrium."""
@@ -181,8 +181,8 @@ def _prior_factors(
     for prior, point, axes, position in _prior_blocks(parameter, value, batch):
         for entry, density in enumerate(prior if isinstance(prior, tuple) else (prior,)):
             if position is not None and parameter.axes[0].kind in ("state", "from", "move"):
-                running = MOVE if parameter.axes[0].kind == "move" else STATE
-                density = density.map(lambda parts, i=running, p=position: at(parts, i, p))  # type: ignore[misc]
+                running: Index = MOVE if parameter.axes[0].kind == "move" else STATE
+                density = density.map(partial(at, running=running, position=position))
             if isinstance(prior, tuple):
                 yield density, point[..., entry], axes, 0
             else:

@@ -14,13 +14,16 @@ from hmmc.compiler.reader import Arrays, Reader
 from hmmc.compiler.split import split
 from hmmc.compiler.symbols import Column, columns_in
 
-# Arrays by name. All have the rows along their first axis, except `PATTERNS`.
+# Arrays by name. All have the rows along their first axis, except those of `_SHARED`.
 Prepared: TypeAlias = dict[str, Array]
 
 PATTERNS = "_patterns"
 _PATTERN = "_pattern"
 _SCORED = "_scored"
 _OBSERVED = "_observed"
+_DISTINCT = "_distinct"
+_POSITION = "_position"
+_SHARED = (PATTERNS, _DISTINCT)
 
 
 class _FormulaTerm:
@@ -74,7 +77,12 @@ class _JointTerm:
 
 class Scorer:
     def __init__(self, reader: Reader, emission: Emission) -> None:
-        self._reader, self._columns = reader, emission.columns
+        self._reader, self._columns, self._densities = reader, emission.columns, emission.densities
+        plain_counts = all(
+            d.family.support.space == "integer" and not d.family.joint for d in self._densities
+        )
+        # Counts repeat, so NumPy scores each distinct one once. JAX would need their number to be static.
+        self._tabulates = reader.xp is np and plain_counts and not emission.features
         self._terms: list[_FormulaTerm | _JointTerm] = []
         for position, density in enumerate(emission.densities):
             family = density.family
@@ -86,9 +94,13 @@ class Scorer:
     def prepare(self, library: Library, data: Data) -> Prepared:
         """With NumPy, masks that hide nothing are left out; other libraries' arrays may be traced."""
         xp = library.xp
-        prepared = {
-            name: array for term in self._terms for name, array in term.prepare(library, data).items()
-        }
+        prepared: Prepared = {}
+        if self._tabulates:
+            counts = data.arrays[self._columns[0].name]
+            prepared[_DISTINCT], prepared[_POSITION] = np.unique(counts, return_inverse=True)
+        else:
+            for term in self._terms:
+                prepared |= term.prepare(library, data)
         seen = xp.stack([data.scored[column.name] for column in self._columns], axis=-1)
         scored = seen.any(-1)
         if any(isinstance(term, _JointTerm) for term in self._terms):
@@ -101,12 +113,27 @@ class Scorer:
         return prepared
 
     def bind(self, values: Arrays) -> Callable[[Prepared], Array]:
-        """A function from any run of prepared rows to their (K, rows) log densities."""
-        terms = [term.bind(values) for term in self._terms]
+        """A function from any run of one table's prepared rows to their (K, rows) log densities."""
+        reader = self._reader
+        terms = [self._look_up(values)] if self._tabulates else [term.bind(values) for term in self._terms]
 
         def score(rows: Prepared) -> Array:
-            result = self._reader.by_state([term(rows) for term in terms])
-            return self._reader.xp.where(rows[_SCORED], result, 0.0) if _SCORED in rows else result
+            result = reader.by_state([term(rows) for term in terms])
+            return reader.xp.where(rows[_SCORED], result, 0.0) if _SCORED in rows else result
+
+        return score
+
+    def _look_up(self, values: Arrays) -> Callable[[Prepared], Array]:
+        reader, table = self._reader, None
+
+        def score(rows: Prepared) -> Array:
+            nonlocal table
+            if table is None:
+                parts = [
+                    reader.at(formula.log_density, d, rows[_DISTINCT], values, {}) for d in self._densities
+                ]
+                table = reader.by_state(parts)
+            return np.take(table, rows[_POSITION], axis=-1)
 
         return score
 
@@ -122,8 +149,8 @@ def _gaps(xp: Any, seen: Array) -> Prepared:
 
 
 def count_rows(prepared: Prepared) -> int:
-    return next(len(array) for name, array in prepared.items() if name != PATTERNS)
+    return next(len(array) for name, array in prepared.items() if name not in _SHARED)
 
 
 def take_rows(prepared: Prepared, rows: slice) -> Prepared:
-    return {name: array if name == PATTERNS else array[rows] for name, array in prepared.items()}
+    return {name: array if name in _SHARED else array[rows] for name, array in prepared.items()}
