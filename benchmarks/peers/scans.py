@@ -1,0 +1,36 @@
+"""The forward recursion as an expert would write it in JAX, to be differentiated by `jax.grad`.
+
+Each takes the start (K,), the matrix (K, K) or one for the move into each row (T, K, K), and the log
+densities (T, K).
+"""
+
+import jax
+import jax.numpy as jnp
+from dynamax.hidden_markov_model import hmm_filter
+
+
+def scaled_scan(initial, transition, log_density):
+    """Every exp and log is taken outside the loop, where it is vectorised."""
+    shift = jax.lax.stop_gradient(log_density.max(axis=1, keepdims=True))
+    density = jnp.exp(log_density - shift)
+
+    def step(predicted, row):
+        weight = predicted * row[0]
+        mass = weight.sum()
+        return (weight / mass) @ (transition if row[1] is None else row[1]), mass
+
+    ahead = jnp.roll(transition, -1, axis=0) if transition.ndim == 3 else None
+    return jnp.log(jax.lax.scan(step, initial, (density, ahead))[1]).sum() + shift.sum()
+
+
+def dynamax_filter(initial, transition, log_density):
+    return hmm_filter(initial, transition[1:] if transition.ndim == 3 else transition, log_density).marginal_loglik
+
+
+RECURSIONS = {"scan": scaled_scan, "dynamax": dynamax_filter}
+
+
+def over_sequences(recursion, initial, transition, log_density, real):
+    """Sequences are padded to one length, and may each have a matrix. Padding has density 1, so it adds nothing."""
+    batched = jax.vmap(recursion, (None, 0 if transition.ndim == 3 else None, 0))
+    return batched(initial, transition, jnp.where(real[..., None], log_density, 0.0)).sum()
