@@ -88,6 +88,10 @@ def as_data_errors() -> Iterator[None]:
 
 
 def _numbered(column: pd.Series, row_numbers: NDArray[Any] | None) -> pd.Series:
+    if pd.api.types.is_list_like(column.iloc[0]):
+        raise DataError(
+            f"the cells of `{column.name}` hold lists. Give several sequences as a list of tables."
+        )
     index = pd.RangeIndex(1, len(column) + 1) if row_numbers is None else row_numbers
     return pd.Series(column.array, index=index, name=column.name, dtype=column.dtype, copy=False)
 

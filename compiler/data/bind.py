@@ -19,6 +19,8 @@ from hmmc.compiler.data.support import check_support, typical_value
 from hmmc.compiler.ir import Model
 from hmmc.grammar.diagnostics import DataError
 
+MOST_BLANK_ROWS = 100_000_000
+
 
 def bind(model: Model, source: Any, encoding: Encoding | None = None, *, observed: bool = True) -> Data:
     """Read `source` as the model's data, reusing the `encoding` of a fit if one is given.
@@ -36,7 +38,7 @@ def bind(model: Model, source: Any, encoding: Encoding | None = None, *, observe
         raise DataError(f"there are no observations in {listed(tuple(table.names[c] for c in columns))}.")
     data = _assembled(model, table, columns, learnt, learn=encoding is None)
     check_covariates(model, data)
-    data = check_conditions(model, data)
+    data = check_conditions(model, data, observed)
     if observed:
         for emission in model.emissions:
             check_support(model, emission, data)
@@ -45,8 +47,8 @@ def bind(model: Model, source: Any, encoding: Encoding | None = None, *, observe
 
 def blank(model: Model, T: int) -> Data:
     """A template of one sequence of `T` rows, for a model that reads no covariate."""
-    if T < 1:
-        raise DataError(f"the number of rows must be at least 1, not {T}.")
+    if not 1 <= T <= MOST_BLANK_ROWS:
+        raise DataError(f"the number of rows must be from 1 to {MOST_BLANK_ROWS:,}, not {T:,}.")
     layout = model.layout
     given = {layout.sequence, layout.time, layout.known}
     if needed := tuple(name for name in other_names(model) if name not in given):
@@ -106,7 +108,7 @@ def _assembled(
     """Arrays with stand-ins in their gaps. A template's absent column is all stand-ins, and all present."""
     arrays, present, observed = {}, {}, {}
     for emission in model.emissions:
-        typical = typical_value(emission.densities[0])
+        typical = typical_value(emission)
         for column in emission.columns:
             values = columns[column.source]
             if values is None:

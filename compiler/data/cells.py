@@ -16,12 +16,14 @@ from hmmc.grammar.diagnostics import DataError
 
 MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "."})
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+# Thousands separators that cannot be decimal marks: 1 234, 1'234, 1,234.5 and 1,234,567.
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(([\s']\d{3})+(\.\d+)?|(,\d{3})+(\.\d+|,\d{3}))")
 _FORMULA = re.compile(r"'+[=+\-@\t\r]")
 
 
 def folded(name: object) -> str:
     """A header without the differences that people overlook: case, spacing and how accents are encoded."""
-    return re.sub(r"[\s_.\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    return re.sub(r"[\s_.'\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
 
 
 def place(column: pd.Series, position: Any) -> str:
@@ -108,17 +110,24 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
         texts = labels(column)[1]
         distinct = len(texts) == len(np.unique(values[~np.isnan(values)]))
         if texts and distinct and not re.search(r"(?m)^(0\d|\+|\d{16,}$)", "\n".join(texts)):
-            table.isetitem(position, values.astype(np.int64) if _all_whole(values) else values)
+            table.isetitem(position, whole(values))
     return table
 
 
-def _all_whole(values: NDArray[Any]) -> bool:
-    return bool(np.all((values == np.rint(values)) & (np.abs(values) < 2**53)))
+def whole(values: NDArray[Any]) -> Any:
+    """As integers if they all are, so that they are written with no decimal point. Gaps stay gaps."""
+    gaps = np.isnan(values)
+    if not np.all(gaps | ((values == np.rint(values)) & (np.abs(values) < 2**53))):
+        return values
+    return pd.array(values, dtype="Int64") if gaps.any() else values.astype(np.int64)
 
 
 def _numeral(text: str) -> float | None:
+    text = text.replace("\N{MINUS SIGN}", "-")
     try:
-        return None if "_" in text else float(text.replace("\N{MINUS SIGN}", "-"))
+        return (
+            None if "_" in text else float(re.sub(r"[\s',]", "", text) if _GROUPED.fullmatch(text) else text)
+        )
     except ValueError:
         return None
 
@@ -130,7 +139,7 @@ def _advice(text: str) -> str:
             "Save the numbers with a decimal point and no thousands separator."
         )
     if re.search(r"\d", text):
-        return "is not a number. Write it without units or signs such as %, or leave the cell empty."
+        return "is not a number. Write it plainly, as in -1234.5, or leave the cell empty."
     return (
         "is not a number. Leave the cell empty if it is missing. Text can be a `Categorical` observation, "
         'an index as in `b[sex]`, or compared as in `sex == "M"`.'

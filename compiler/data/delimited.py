@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import islice
+from itertools import takewhile
 
 import pandas as pd
 from clevercsv import Detector
@@ -15,7 +15,12 @@ from hmmc.grammar.diagnostics import DataError
 
 HEAD_ROWS = 60  # the header is looked for among these
 _DELIMITERS = [",", ";", "\t", "|"]
+_NO_DELIMITER = "\x1f"
 _NUMERAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_NOT_DECIMAL_COMMA = re.compile(
+    r"(?m)^(?![+\-\u2212]?(\d*|[1-9]\d{0,2}([. \xa0\u202f]\d{3})+)(,\d+)?([eE][+-]?\d+)? *$).*[\d,]"
+)
+_NOT_THOUSANDS_COMMA = re.compile(r"(?m)^(?![+\-\u2212]?[1-9]\d{0,2},\d{3} *$).*,")
 
 
 def read_delimited(text: str, wanted: Collection[str]) -> pd.DataFrame:
@@ -24,9 +29,9 @@ def read_delimited(text: str, wanted: Collection[str]) -> pd.DataFrame:
     text = re.sub(r'\A"?sep=.?"?\n', "\n", text)
     lines = text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
     delimiter = _delimiter(lines)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     head, ends = [], [0]
-    for row in islice(reader, HEAD_ROWS):
+    for row in reader:
         head.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
     at = header_row(head, wanted)
@@ -37,6 +42,8 @@ def read_delimited(text: str, wanted: Collection[str]) -> pd.DataFrame:
     elif body and all(len(row) == len(header) + 1 and row[-1] for row in body) and text.startswith('"'):
         header = ["", *header]  # R's write.table gives its row names no header
     table = _cells(text.split("\n", skipped)[skipped:], delimiter, len(header), skipped)
+    if delimiter == ";":
+        _refuse_thousands_points(table, header, wanted)
     if "," in text and (delimiter != "," or '"' in text):
         table = _with_decimal_points(table, delimiter)
     return table.set_axis(header, axis="columns")
@@ -87,15 +94,18 @@ def _delimiter(lines: list[str]) -> str:
     sample = "\n".join(line[:2000] for line in lines)
     dialect = Detector().detect(sample, delimiters=_DELIMITERS)
     found = dialect.delimiter if dialect else ""
-    worded = [line for line in lines if not _is_datum(line.strip())]
-    bare_numbers = len(worded) < len(lines) and worded and "," not in worded[-1]
-    if found == "," and bare_numbers and not any(mark in worded[-1] for mark in _DELIMITERS):
-        return "\x1f"
+    above = list(takewhile(lambda line: not _is_datum(line.strip()), lines))
+    if 0 < len(above) < len(lines) and not any(mark in above[-1] for mark in _DELIMITERS):
+        return _NO_DELIMITER
     # A title or decimal commas can outvote the true delimiter, which the header holds as well.
     for mark in (";", "\t", found, ","):
-        if mark and all(mark in line for line in lines[len(lines) // 2 :]) and mark in "".join(worded):
+        if (
+            mark
+            and all(mark in line for line in lines[len(lines) // 2 :])
+            and mark in "".join(above or lines)
+        ):
             return mark
-    return found if found and found != "|" else "\x1f"
+    return found if found and found != "|" else _NO_DELIMITER
 
 
 def _cells(body: list[str], delimiter: str, width: int, skipped: int) -> pd.DataFrame:
@@ -133,13 +143,29 @@ def _with_decimal_points(table: pd.DataFrame, delimiter: str) -> pd.DataFrame:
     """Turn decimal commas into points. 1,234 stays, to be refused, unless the file shows what it means."""
     columns = {name: "\n".join(cells) for name, cells in table.items()}
     columns = {
-        name: text
-        for name, text in columns.items()
-        if "," in text and not re.search(r"(?m)\d\.\d|,.*[^\d\neE+\- ]|^(?![+\-\u2212]?\d*,\d).*,", text)
+        name: text for name, text in columns.items() if "," in text and not _NOT_DECIMAL_COMMA.search(text)
     }
-    decimal = r"(?m)^(?!.?[1-9]\d{0,2},\d{3} *$).*,"
-    if delimiter == ";" or any(re.search(decimal, text) for text in columns.values()):
-        for name, text in columns.items():
-            if delimiter != "," or re.search(decimal, text):
-                table[name] = pd.Series([cell.replace(",", ".") for cell in table[name]], dtype=object)
+    proven = [name for name, text in columns.items() if _NOT_THOUSANDS_COMMA.search(text)]
+    for name in columns if delimiter == ";" or (proven and delimiter != ",") else proven:
+        table[name] = pd.Series(
+            [cell.replace(".", "").replace(",", ".") for cell in table[name]], dtype=object
+        )
     return table
+
+
+def _refuse_thousands_points(table: pd.DataFrame, header: list[str], wanted: Collection[str]) -> None:
+    """Where semicolons divide cells, 1.400 among whole numbers may well be fourteen hundred."""
+    names = set(map(folded, wanted))
+    for name, (_, cells) in zip(header, table.items(), strict=True):
+        text = "\n".join(cells) if folded(name) in names or len(header) <= 2 else ""
+        if (found := re.search(r"(?m)^.*\d\..*", text)) and _may_group_by_points(text):
+            raise DataError(
+                f"row {text.count(chr(10), 0, found.start()) + 1}, column `{name}`: `{found[0]}` is ambiguous: "
+                "the point may separate thousands or decimals. Save the table with commas between its cells, "
+                "or with no thousands separator."
+            )
+
+
+def _may_group_by_points(text: str) -> bool:
+    other = re.search(r"(?m)^(?![+-]?([1-9]\d{0,2}(\.\d{3})+|\d{1,3})$).*\d", text)
+    return not other and bool(re.search(r"(?m)^[+-]?\d+$", text))

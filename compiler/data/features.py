@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hmmc.compiler.data import cells, layout
 from hmmc.compiler.data.arrange import Arranged, as_data_errors
 from hmmc.compiler.data.bound import Encoding
-from hmmc.compiler.data.observations import category_count, listed
+from hmmc.compiler.data.observations import listed
 from hmmc.compiler.ir import Axis, Constant, Model, Parameter
 from hmmc.compiler.symbols import Column
 from hmmc.grammar.diagnostics import DataError, near_spelling
@@ -29,7 +29,7 @@ class FeatureReader:
 
     def read(self, column: Column) -> NDArray[Any]:
         if column.source in self.observed:
-            self._learn_from_observed(column)
+            self._learn_scale(column, self.observed[column.source])
             values = from_observed(column, self.observed[column.source], self.encoding)
         else:
             values = self.table.covariate(self._covariate(column))
@@ -45,8 +45,7 @@ class FeatureReader:
                 raise _never_holds(str(series.name), column.equals, layout.sorted_levels(texts))
             return np.array([*(text == cells.label(column.equals) for text in texts), np.nan])[codes]
         values = cells.numbers(series)
-        if column.scaled:
-            self._learn_scale(column.source, values)
+        self._learn_scale(column, values)
         return _scaled(column, values, self.encoding)
 
     def _positions(self, source: str, series: pd.Series) -> NDArray[Any]:
@@ -71,56 +70,24 @@ class FeatureReader:
         written = (axis.labels for _, axis in _level_axes(self.model, source) if axis.labels)
         return self.encoding.levels.get(source) or next(written, None)
 
-    def _learn_scale(self, source: str, values: NDArray[Any]) -> None:
-        if source not in self.encoding.scales:
+    def _learn_scale(self, column: Column, values: NDArray[Any]) -> None:
+        source = column.source
+        if column.scaled and source not in self.encoding.scales:
             with as_data_errors():
                 self.encoding.scales[source] = layout.centre_and_scale(values, self.table.names[source])
-
-    def _learn_from_observed(self, column: Column) -> None:
-        source, values = column.source, self.observed[column.source]
-        if column.scaled:
-            self._learn_scale(source, values)
-        elif column.factor:
-            self.encoding.levels[source] = self._given_levels(source) or self._observed_levels(source)
-
-    def _observed_levels(self, source: str) -> tuple[str, ...]:
-        """Every value that the density allows, where they are few, so that simulation meets no new one."""
-        emission = next(e for e in self.model.emissions if any(c.source == source for c in e.columns))
-        if count := category_count(self.model, emission):
-            texts = self.encoding.categories.get(source, ())
-            return (*texts, *map(str, range(len(texts) + 1, count + 1)))
-        if all(density.family.name == "Bernoulli" for density in emission.densities):
-            return ("0", "1")
-        values = self.observed[source]
-        return tuple(map(cells.label, np.unique(values[~np.isnan(values)])))
 
 
 def from_observed(column: Column, values: NDArray[Any], encoding: Encoding) -> NDArray[Any]:
     """A feature of an observed column, before its lag, from that column's numbers. NaN stays NaN."""
-    if column.equals is not None:
-        return np.where(np.isnan(values), np.nan, values == _observed_number(column, column.equals, encoding))
-    if not column.factor:
+    if column.equals is None:
         return _scaled(column, values, encoding)
-    levels = encoding.levels[column.source]
-    positions = np.full(np.shape(values), np.nan)
-    for position, level in enumerate(levels):
-        positions[values == _observed_number(column, level, encoding)] = position
-    if (new := np.isnan(positions) & ~np.isnan(values)).any():
-        raise DataError(
-            f"column `{column.source}` takes the value {values[new][0]:g}, but as an index it has only the "
-            f"levels {listed(levels)}."
-        )
-    return positions
-
-
-def _observed_number(column: Column, text: str, encoding: Encoding) -> float:
     categories = encoding.categories.get(column.source, ())
-    if text in categories:
-        return categories.index(text) + 1.0
-    number = cells.number(text)
+    number = (
+        categories.index(column.equals) + 1 if column.equals in categories else cells.number(column.equals)
+    )
     if number is None:
-        raise _never_holds(column.source, text, categories)
-    return number
+        raise _never_holds(column.source, column.equals, categories)
+    return np.where(np.isnan(values), np.nan, values == number)
 
 
 def _scaled(column: Column, values: NDArray[Any], encoding: Encoding) -> NDArray[Any]:

@@ -73,6 +73,8 @@ def _default_columns(
             return {name: header for name, header in fitted.items() if header}
     claimed = {*names.values(), SEQUENCE, *(_find(name, headers) for name in model.covariates)}
     spare = [h for h in headers if h not in claimed and not _ROW_NAMES.fullmatch(h)]
+    if len(spare) > len(wanted):
+        spare = [h for h in spare if h not in ("state", "remaining")]  # as `simulate` adds them
     if observed and len(spare) == len(set(spare)) == len(wanted):
         return dict(zip(wanted, spare, strict=True))
     return {}

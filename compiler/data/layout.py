@@ -38,14 +38,16 @@ def parse_dates(column: pd.Series) -> pd.Series:
         dates = column + pd.Timestamp(0) if column.dtype.kind == "m" else column
         local, utc = dates.dt.tz_localize(None), pd.to_datetime(dates, utc=True).dt.tz_localize(None)
         return local if (local - local.dt.normalize()).nunique() == 1 else utc
-    text = column.astype(str).str.strip().str.replace(r"^(\d{4})[M ]?(\d\d)$", r"\1-\2", regex=True)
+    text = column.astype(str).str.strip()
+    if re.fullmatch(r"\d{4}M?\d\d", text.iloc[0]):
+        text = text.str.replace(r"^(\d{4})M?(\d\d)$", r"\1-\2", regex=True)
     if "Q" in text.iloc[0].upper():
         text = text.str.upper().str.replace(r"^Q(\d)\W*(\d{4})$", r"\2Q\1", regex=True)
         for quarter, month in enumerate(["01", "04", "07", "10"], start=1):
             text = text.str.replace(rf"\W?Q{quarter}$", f"-{month}", regex=True)
-    local = text.str.replace(r"(:[\d.]+) ?(Z|UTC|[+-]\d\d(:?\d\d)?)$", r"\1", regex=True)
-    if local.str.replace(r"^[^T ]*", "", regex=True).nunique() == 1:
-        text = local
+    if re.search(zone := r"(:[\d.]+) ?(Z|UTC|[+-]\d\d(:?\d\d)?)$", text.iloc[0]):
+        local = text.str.replace(zone, r"\1", regex=True)
+        text = local if local.str.replace(r"^[^T ]*", "", regex=True).nunique() == 1 else text
     formats = ["ISO8601"]
     if short := re.match(r"\d\d?([-/.])\d\d?\1(\d+)(.*)", text.iloc[0]):
         mark, year, clock = short[1], "%Y" if len(short[2]) == 4 else "%y", short[3].upper()
@@ -102,12 +104,12 @@ def grid_rows(
     size = step or np.min(gaps[follows & (gaps > 0)], initial=np.finfo(float).max)
     steps = np.where(follows, gaps, size) / size
     whole = np.rint(steps)
-    grid = "`step`" if step else "the smallest spacing, which is the step unless you set `step`"
+    grid = "`step`" if step else "the smallest spacing"
     problems = {
         "repeats the time of {}. Remove one, or name the column that tells them apart as `sequence`": (
             steps < 1e-9
         ),
-        f"is off the grid: the time since {{}} is not a multiple of {grid}. Round the times or change `step`": (
+        f"is off the grid: the time since {{}} is no multiple of {grid}. Round the times or set `step`": (
             (np.abs(steps - whole) > 1e-4) | (whole == 0)
         ),
         "is too long after {}: the gaps add up to over a million absent steps. Check the times and `step`": (

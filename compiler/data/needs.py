@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from hmmc.compiler.data.arrange import row_name
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.data.support import describe
+from hmmc.compiler.intervals import first_violation
 from hmmc.compiler.ir import Condition, Emission, Model
 from hmmc.compiler.symbols import Column, columns_in
 from hmmc.grammar.diagnostics import DataError
@@ -48,20 +49,21 @@ def check_covariates(model: Model, data: Data) -> None:
             raise _missing(column, data, int(np.argmax(wanting)), int(wanting.sum()), user)
 
 
-def check_conditions(model: Model, data: Data) -> Data:
+def check_conditions(model: Model, data: Data, observed: bool) -> Data:
     """Refuse rows that break a condition where it matters, and put stand-ins where it does not.
 
     A masked term is still computed, so the logarithm of a zero there would spoil the gradient.
+    Unless `observed`, conditions on the observations are passed over: those are yet to be simulated.
     """
     if not model.conditions:
         return data
-    from hmmc.compiler.intervals import first_violation
-
     needed = {column: np.zeros(data.T, dtype=bool) for column in model.features}
     for column, rows, _ in _uses(model, data):
         needed[column] |= rows
     for condition in model.conditions:
         columns = columns_in(condition.expression)
+        if not observed and {c.source for c in columns} & {c.source for c in model.observed}:
+            continue
         if condition.emission is None:
             rows = np.all([np.ones(data.T, dtype=bool), *(needed[c] for c in columns if c in needed)], axis=0)
         else:
@@ -135,7 +137,7 @@ def _violation(condition: Condition, data: Data, t: int) -> DataError:
         else:
             cells.append(f"{shown} is {value:.10g}{' after scaling' if column.scaled else ''}")
     return DataError(
-        f"{row_name(data.rows, data.row_numbers, t)}: {' and '.join(cells)}, so {condition.subject} can leave "
-        f"its domain ({describe(condition.domain)}). Mend the value, or keep the expression in range with a "
-        "function such as exp or inv_logit."
+        f"{row_name(data.rows, data.row_numbers, t)}: {' and '.join(cells)}, so {condition.subject} can "
+        f"leave its domain ({describe(condition.domain)}). Mend the value, or keep the expression in range "
+        "with a function such as exp or inv_logit."
     )

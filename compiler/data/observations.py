@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from hmmc.compiler.data import cells, layout
@@ -40,11 +41,12 @@ def read_observed(
         return table.take(cells.numbers(series))
     codes, texts = cells.labels(series, known or ())
     if known is None:
+        _refuse_stray_text(series, codes, texts)
         known = categories[column.source] = layout.sorted_levels(texts)
         if len(known) > count:
             rarest = int(np.argmin(np.bincount(codes[codes >= 0])))
             raise DataError(
-                f"column `{series.name}` has {len(known)} labels ({listed(known)}), but its `Categorical` has "
+                f"column `{series.name}` has {len(known)} labels ({listed(known)}), but its density has "
                 f"{count} categories. Give it more, or mend the labels: the rarest is `{texts[rarest]}`, "
                 f"first in row {series.index[np.argmax(codes == rarest)]}."
             )
@@ -55,6 +57,16 @@ def read_observed(
                 f"that were fitted ({listed(known)}). {near_spelling(text, known)}".rstrip()
             )
     return table.take(np.array([*(known.index(text) + 1.0 for text in texts), np.nan])[codes])
+
+
+def _refuse_stray_text(series: pd.Series, codes: NDArray[Any], texts: list[str]) -> None:
+    """A ? among numbered categories would pass for one of them, and could renumber the others."""
+    words = [code for code, text in enumerate(texts) if not any(map(str.isdigit, text))]
+    if words and any(map(str.isdigit, texts)):
+        raise DataError(
+            f"{cells.place(series, np.argmax(codes == words[0]))}: `{texts[words[0]]}` is text, but other "
+            "categories are numbers. Leave the cell empty if it is missing, or label all categories alike."
+        )
 
 
 def read_known(model: Model, table: Arranged) -> NDArray[Any] | None:
@@ -73,8 +85,8 @@ def read_known(model: Model, table: Arranged) -> NDArray[Any] | None:
             if part not in states:
                 hint = near_spelling(part, model.states) or "Leave the cell empty where the state is unknown."
                 raise DataError(
-                    f"{cells.place(series, np.argmax(codes == code))}: `{text}` is not a state. The states are "
-                    f"{listed(model.states)}, counted from 1, and a set is written 1|2. {hint}"
+                    f"{cells.place(series, np.argmax(codes == code))}: `{text}` is not a state. The "
+                    f"states are {listed(model.states)}, counted from 1, and a set is written 1|2. {hint}"
                 )
             sets[states[part], code] = True
     return np.ascontiguousarray(sets[:, np.append(codes, -1)[table.rows]])

@@ -12,31 +12,36 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from hmmc.compiler.data.cells import label
+from hmmc.compiler.data.cells import folded, label
 from hmmc.grammar.diagnostics import DataError
 
 SEQUENCE = "_sequence"  # the column that numbers the members of a list, each of which is a sequence
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_table(source: Any, observed: Sequence[str] = (), others: Sequence[str] = ()) -> pd.DataFrame:
     """Read a path (`-` is standard input), an open file, a data frame, a mapping, an array or a list of them.
 
     A text file's cells stay text; `cells.typed` makes numbers of them. Columns with no headers are named
-    `observed` if there are that many. Those names and `others` also tell a file's header from its title.
+    `observed`. Those names and `others` also tell a file's header from its title,
+    and make a column of an index that has one of them.
     """
-    if isinstance(source, str | os.PathLike) or hasattr(source, "read"):
-        table = _read_file(source, [*observed, *others])
+    wanted = [*observed, *others]
+    if isinstance(source, str | os.PathLike | io.IOBase):
+        table = _read_file(source, wanted)
     elif _is_list_of_sequences(source, len(observed)):
-        table = _joined([read_table(member, observed, others) for member in source])
+        table = _joined(source, observed, others)
     else:
         table = _as_frame(source)
     if table.empty:
         raise DataError("the table has no rows of data.")
+    headers = [str(header) for header in table.columns]
     if all(isinstance(header, int) or header == "" for header in table.columns):
-        width = table.shape[1]
-        default = ["y"] if width == 1 else [f"y{i + 1}" for i in range(width)]
-        return table.set_axis(list(observed) if len(observed) == width else default, axis="columns")
-    return table.set_axis([str(header) for header in table.columns], axis="columns")
+        headers = _positional_headers(len(headers), observed)
+    table = table.set_axis(headers, axis="columns")
+    absent = set(map(folded, wanted)) - set(map(folded, headers))
+    in_index = [name for name in table.index.names if name is not None and folded(name) in absent]
+    return table.reset_index(in_index) if in_index else table
 
 
 def empty_rows(table: pd.DataFrame) -> np.ndarray:
@@ -48,6 +53,15 @@ def empty_rows(table: pd.DataFrame) -> np.ndarray:
         else:
             rows = rows[column.isna().to_numpy()[rows]]
     return rows
+
+
+def _positional_headers(width: int, observed: Sequence[str]) -> list[str]:
+    if observed and width != len(observed):
+        raise DataError(
+            f"the data have {width} columns with no headers, but the model observes {len(observed)}. "
+            "Name the columns. An array has a row per step, and several sequences go in a list."
+        )
+    return list(observed) or (["y"] if width == 1 else [f"y{i + 1}" for i in range(width)])
 
 
 def _is_list_of_sequences(source: Any, width: int) -> bool:
@@ -64,13 +78,18 @@ def _is_list_of_sequences(source: Any, width: int) -> bool:
     return hasattr(first, "__len__") and not (width > 1 and np.shape(first[: width + 1]) == (width,))
 
 
-def _joined(members: list[pd.DataFrame]) -> pd.DataFrame:
-    for number, member in enumerate(members, start=1):
-        if set(member.columns) != set(members[0].columns):
-            raise DataError(f"sequence {number} of the list has other columns than the first.")
-    table = pd.concat(members, ignore_index=True)
-    table[SEQUENCE] = np.repeat(np.arange(1, len(members) + 1), [len(member) for member in members])
-    return table
+def _joined(members: Any, observed: Sequence[str], others: Sequence[str]) -> pd.DataFrame:
+    shapes = {m.shape[1:] if type(m) is np.ndarray and m.ndim and len(m) else None for m in members}
+    if len(shapes) == 1 and None not in shapes:  # a frame for each of many short arrays would be slow
+        table = read_table(np.concatenate(members), observed)
+    else:
+        members = [read_table(member, observed, others) for member in members]
+        for number, member in enumerate(members, start=1):
+            if set(member.columns) != set(members[0].columns):
+                raise DataError(f"sequence {number} of the list has other columns than the first.")
+        table = pd.concat(members, ignore_index=True)
+    numbers = np.repeat(np.arange(1, len(members) + 1), [len(member) for member in members])
+    return table.assign(**{SEQUENCE: numbers})
 
 
 def _as_frame(source: Any) -> pd.DataFrame:
@@ -82,16 +101,12 @@ def _as_frame(source: Any) -> pd.DataFrame:
     elif not isinstance(source, pd.DataFrame | pd.Series) and hasattr(source, "to_pandas"):
         source = source.to_pandas()
     try:
-        table = pd.DataFrame(source, copy=False)
+        return pd.DataFrame(source, copy=False)
     except (TypeError, ValueError) as error:
         raise DataError(
             f"this {type(source).__name__} is not a table ({error}). "
             "Give a path, a data frame, an array with a row per step, or a list of those."
         ) from None
-    named = [name for name in table.index.names if name is not None and name not in table.columns]
-    if named and not all(isinstance(header, int) for header in table.columns):
-        return table.reset_index(named)
-    return table
 
 
 def _read_file(source: Any, wanted: Sequence[str]) -> pd.DataFrame:
@@ -122,7 +137,7 @@ def _parse(content: bytes, wanted: Sequence[str]) -> pd.DataFrame:
     from hmmc.compiler.data.delimited import read_delimited  # CleverCSV is slow to import
 
     if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
-        return _as_frame(pd.read_parquet(io.BytesIO(content)))
+        return pd.read_parquet(io.BytesIO(content))
     if content.startswith(b"PK\x03\x04"):
         table = _read_workbook(content, wanted)
     elif b"\0" in content:
@@ -132,8 +147,16 @@ def _parse(content: bytes, wanted: Sequence[str]) -> pd.DataFrame:
     empty = empty_rows(table)
     at_end = np.count_nonzero(empty == np.arange(len(table) - len(empty), len(table)))
     table = table.iloc[: len(table) - at_end]
+    _refuse_totals(table)
     used = [bool(header) or len(empty_rows(cells.to_frame())) < len(cells) for header, cells in table.items()]
     return table.loc[:, used]
+
+
+def _refuse_totals(table: pd.DataFrame) -> None:
+    """A spreadsheet's last line would otherwise pass for one more observation."""
+    last = table.iloc[-1, 0] if table.size else ""
+    if label(last).lower().rstrip(":") in _TOTALS and (table.iloc[:, 0] == last).sum() == 1:
+        raise DataError(f"row {len(table)} begins with `{last}`, so it is a summary and not data. Delete it.")
 
 
 def _read_workbook(content: bytes, wanted: Sequence[str]) -> pd.DataFrame:

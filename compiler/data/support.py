@@ -12,6 +12,7 @@ from hmmc.compiler.data.bound import Data
 from hmmc.compiler.data.observations import category_count
 from hmmc.compiler.families.record import Domain
 from hmmc.compiler.ir import Density, Emission, Model, Parameter
+from hmmc.compiler.reader import Reader
 from hmmc.compiler.symbols import STATE, Column, Expr, columns_in, refs_in
 from hmmc.grammar.diagnostics import DataError
 
@@ -51,11 +52,12 @@ def describe(domain: Domain, lower: float = -math.inf, upper: float = math.inf) 
     return " ".join([words, *limits])
 
 
-def typical_value(density: Density) -> float:
+def typical_value(emission: Emission) -> float:
     """A value in the support that depends on no parameter."""
+    density = emission.densities[0]
     domain = density.family.support
     if domain.rank:
-        return 0.5 if domain.space == "simplex" else 0.0
+        return 1 / len(emission.columns) if domain.space == "simplex" else 0.0
     ends = zip(density.range, (domain.lower, domain.upper), strict=True)
     lower, upper = (float(end) if end.is_number else fallback for end, fallback in ends)
     if domain.space == "integer" and math.isfinite(lower):
@@ -86,9 +88,7 @@ def _known(model: Model, expression: Expr, data: Data, otherwise: float) -> Any:
         return float(expression)
     if any(isinstance(model.array(ref.ident), Parameter) for ref in refs_in(expression)):
         return otherwise
-    from hmmc.compiler.evaluate import Evaluator
-
-    values = np.reshape(Evaluator(model).arg(expression, {}, data.arrays), -1)
+    values = np.reshape(Reader(model).arg(expression, {}, data.arrays), -1)
     for column in columns_in(expression):
         values = np.where(data.present[column.name], values, otherwise)
     return values
@@ -126,8 +126,8 @@ def _check_column(
         )
         supports.append(f"{density.family.name} ({describe(density.family.support, lower, upper)})")
     raise DataError(
-        f"{row_name(data.rows, data.row_numbers, t)}, column `{data.names[column.source]}`: {values[t]:.15g} is "
-        f"outside the support of {' and of '.join(dict.fromkeys(supports))}"
+        f"{row_name(data.rows, data.row_numbers, t)}, column `{data.names[column.source]}`: "
+        f"{values[t]:.15g} is outside the support of {' and of '.join(dict.fromkeys(supports))}"
         f"{f', like {others:,} more' if others else ''}. {_way_out(densities[0], values[t])}"
     )
 
@@ -151,7 +151,7 @@ def _way_out(density: Density, value: float) -> str:
 
 def _check_totals(model: Model, emission: Emission, densities: list[Density], data: Data) -> None:
     """Counts add up to their trials and shares to one. A row with gaps may fall short."""
-    present = np.array([data.present[column.name] for column in emission.columns])
+    present = np.array([data.scored[column.name] for column in emission.columns])
     total = np.sum([data.arrays[column.name] for column in emission.columns], axis=0, where=present)
     wrong, targets = present.any(axis=0), []
     for density in densities:

@@ -35,8 +35,7 @@ def as_data(model: Model, data: Data, simulation: Simulation) -> Data:
         if column.source in sources:
             values = from_observed(column, sources[column.source], data.encoding)
             values = layout.lagged(values, data.starts, column.lag)
-            values = np.where(data.present[column.name], values, data.arrays[column.name])
-            arrays[column.name] = values.astype(data.arrays[column.name].dtype)
+            arrays[column.name] = np.where(data.present[column.name], values, data.arrays[column.name])
     possible = data.possible
     if possible is not None:
         possible = possible.all(axis=0) | (np.arange(model.K)[:, None] == simulation.states)
@@ -52,12 +51,12 @@ def as_table(model: Model, data: Data, simulation: Simulation) -> pd.DataFrame:
     `remaining`, that keeps its name, and the hidden one ends in `_simulated`.
     """
     steps = _steps_of_rows(data)
-    table = _filled_template(model, data, simulation)
-    labelled = [name for name in table if name in (data.names.get(s) for s in data.encoding.categories)]
-    table = cells.typed(table).assign(**{name: table[name] for name in labelled})
+    table = cells.typed(_filled_template(model, data, simulation))
     hidden = {"state": _state_labels(model)[simulation.states[steps]]}
     if simulation.remaining is not None:
-        hidden["remaining"] = _whole(np.where(simulation.remaining < 0, np.nan, simulation.remaining)[steps])
+        hidden["remaining"] = cells.whole(
+            np.where(simulation.remaining < 0, np.nan, simulation.remaining)[steps]
+        )
     return table.assign(**{f"{name}_simulated" if name in table else name: v for name, v in hidden.items()})
 
 
@@ -84,16 +83,9 @@ def _filled_template(model: Model, data: Data, simulation: Simulation) -> pd.Dat
                 unseen = map(str, range(len(texts) + 1, int(np.nanmax(values, initial=0)) + 1))
                 values = np.array([None, *texts, *unseen], dtype=object)[np.nan_to_num(values).astype(int)]
             elif all(density.family.support.space == "integer" for density in emission.densities):
-                values = _whole(values)
+                values = cells.whole(values)
             columns[data.names[column.source]] = values
     if known and data.possible is not None and (known in data.names or known != "state"):
-        labels = np.array(model.states, dtype=object)[simulation.states]
-        columns[data.names.get(known, known)] = np.where(data.possible.all(axis=0), None, labels)[steps]  # type: ignore[call-overload]
+        revealed = np.where(data.possible.all(axis=0), -1, simulation.states)[steps]
+        columns[data.names.get(known, known)] = np.array([*model.states, None], dtype=object)[revealed]
     return pd.DataFrame(columns, copy=False)
-
-
-def _whole(values: NDArray[Any]) -> Any:
-    """Counts as integers, so that they are written without a decimal point."""
-    if np.nanmax(values, initial=0) > 2**62:
-        return values
-    return pd.array(values, dtype="Int64") if np.isnan(values).any() else values.astype(np.int64)

@@ -11,7 +11,7 @@ from hmmc.compiler.ir import Density, Values
 from hmmc.compiler.numeric import program
 from hmmc.compiler.reader import Reader
 from hmmc.compiler.simulate.draws import Law, draw
-from hmmc.compiler.symbols import Arg, Column, Ref, columns_in
+from hmmc.compiler.symbols import Arg, Column, columns_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +35,7 @@ class RowDrawer:
         return lambda t: draw(self.reader, Law.of(density, (1,), lambda arg: read[arg](t)), self.rng)[0]
 
     def _at_row(self, arg: Arg) -> Callable[[int], Any]:
-        columns = columns_in(arg)
-        if self.changing.isdisjoint(columns):
+        if self.changing.isdisjoint(columns_in(arg)):
             table = self.reader.arg(arg, self.values, self.arrays)[0]
             return np.broadcast_to(table, (self.rows, *table.shape[1:])).__getitem__
         if isinstance(arg, tuple):
@@ -44,11 +43,6 @@ class RowDrawer:
             return lambda t: np.array([entry(t) for entry in entries])
         if isinstance(arg, Column):
             return self.arrays[arg.name].__getitem__
-        if isinstance(arg, Ref):
-            names = [column.name for column in columns]
-            return lambda t: self.reader.arg(arg, self.values, {n: self.arrays[n][t : t + 1] for n in names})[
-                0, 0
-            ]
         steps = program(arg)
         leaves = {symbol: self._at_row(symbol) for symbol in steps.symbols}
         return lambda t: steps(lambda symbol: leaves[symbol](t))

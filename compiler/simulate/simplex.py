@@ -22,7 +22,7 @@ from hmmc.compiler.families.record import Family
 from hmmc.compiler.formula import formulas_of
 from hmmc.compiler.ir import Density
 from hmmc.compiler.numeric import program
-from hmmc.compiler.simulate.draws import pick, pick_by_log
+from hmmc.compiler.simulate.draws import pick_by_log
 from hmmc.grammar.diagnostics import HmmcError
 
 _SMALLEST = 1e-300  # no entry is drawn below this
@@ -82,11 +82,11 @@ def draw_simplex(factors: Sequence[Factor], rng: np.random.Generator) -> NDArray
 def _propose(
     envelope: _Envelope, tilt: float, largest: int, count: int, rng: np.random.Generator
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    steps, weights, peak = _tables(envelope, tilt, largest)
+    steps, totals, peak = _tables(envelope, tilt, largest)
     edges, x = envelope.edges, np.zeros((len(steps), count))
     log_ratio = np.full(count, tilt - peak)
     for i in np.delete(np.arange(len(steps)), largest):
-        cells = pick(weights[i, :, None], rng, count)
+        cells = np.searchsorted(totals[i], rng.random(count) * totals[i, -1], side="right")
         x[i] = rng.uniform(edges[cells], edges[cells + 1])
         log_ratio += envelope.poles[i] * np.log1p(-x[i]) - steps[i, cells]
     rest = x.sum(axis=0)
@@ -100,9 +100,11 @@ def _propose(
 
 @lru_cache(maxsize=32)
 def _tables(envelope: _Envelope, tilt: float, largest: int) -> tuple[NDArray[Any], NDArray[Any], float]:
+    """The step functions, their running areas, and the height that bounds the largest entry's factor."""
     steps = envelope.steps(largest, tilt)
     areas = steps + np.log(np.diff(envelope.edges))
-    return steps, np.exp(areas - areas.max(axis=1, keepdims=True).clip(-1e300)), envelope.peaks(tilt)[largest]
+    totals = np.exp(areas - areas.max(axis=1, keepdims=True).clip(-1e300)).cumsum(axis=1)
+    return steps, totals, envelope.peaks(tilt)[largest]
 
 
 @lru_cache(maxsize=32)
