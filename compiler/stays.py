@@ -123,12 +123,13 @@ def mean_stay(density: Density) -> Expr:
 
 
 def log_rest_of_stay(density: Density, length: Expr) -> Expr:
-    """The log of the mean number of rows by which a stay exceeds `length`, from 1 up."""
+    """The log of the mean number of rows by which a stay exceeds `length`, from 0 up."""
     counts, count = replace(density, zero=None), length - density.family.stay_offset
     log_survival = formula.log_survival(counts, count)
     finite = where(log_survival < -1e300, 0, log_survival)
     rest = _mean_from(counts, sympy.Max(count + 1, counts.range[0]), finite) - count
-    return log_survival + SafeLog(rest) + SafeLog1m(density.zero or sympy.S.Zero)
+    beyond = log_survival + SafeLog(rest) + SafeLog1m(density.zero or sympy.S.Zero)
+    return beyond if density.zero is None else where(length > 0, beyond, sympy.log(mean_stay(density)))
 
 
 def _mean_from(density: Density, first: Expr, log_share: Expr) -> Expr:
@@ -194,9 +195,17 @@ def lay_out(model: Model, data: Data) -> StayLayout:
     for column in columns.values():
         changes[1:] |= column[1:] != column[:-1]
     columns = {name: column[changes] for name, column in columns.items()}
-    reader = Reader(model)
-    ends = [reader.arg(listed_stay(d), {}, columns).max() for d in stay_densities(model) if d]
-    return StayLayout(columns, np.cumsum(changes) - 1, np.arange(1.0, max(ends, default=1) + 1))
+    return StayLayout(columns, np.cumsum(changes) - 1, np.arange(1.0, count_listed(model, columns) + 1))
+
+
+def count_listed(model: Model, arrays: Arrays) -> int:
+    """How many lengths the model's packed laws list."""
+    return int(max(Reader(model).arg(listed_stay(d), {}, arrays).max() for d in stay_densities(model) if d))
+
+
+def listing_reads_data(model: Model) -> bool:
+    """Whether `count_listed` does, as when a binomial's number of trials is a covariate."""
+    return any(columns_in(listed_stay(density)) for density in stay_densities(model) if density)
 
 
 def evaluate_stays(reader: Reader, values: Arrays, layout: StayLayout) -> Stays:
@@ -210,7 +219,13 @@ def evaluate_stays(reader: Reader, values: Arrays, layout: StayLayout) -> Stays:
     return Stays(laws, layout.law_of_row, repeat, leave, isinstance(model.initial, Stationary))
 
 
+def summary(density: Density) -> tuple[Expr, ...]:
+    """The entries of a packed law that come before `LISTED`."""
+    return (*recurrence(density), mean_stay(density), longest_stay(density))
+
+
 def repeat_and_leave(density: Density | None) -> tuple[Expr, Expr]:
+    """As in `Stays`."""
     if density is None:
         return sympy.S.One, sympy.S.Zero
     if is_memoryless(density):
@@ -222,11 +237,10 @@ def _packed(reader: Reader, density: Density | None, values: Arrays, layout: Sta
     """(states or 1, G, LISTED + lengths)"""
     xp, runs = reader.xp, max((len(column) for column in layout.columns.values()), default=1)
     if density is None or is_memoryless(density):
-        summary, listed = np.array([0.0, 0, 1, 1]), xp.where(layout.lengths == 1, 0.0, -np.inf)
+        head, listed = np.array([0.0, 0, 1, 1]), xp.where(layout.lengths == 1, 0.0, -np.inf)
     else:
-        parts = (*recurrence(density), mean_stay(density), longest_stay(density))
-        summary = reader.arg(parts, values, layout.columns)
+        head = reader.arg(summary(density), values, layout.columns)
         lengths = layout.lengths[:, None, None]
         listed = xp.moveaxis(reader.at(log_stay, density, lengths, values, layout.columns), 0, -1)
-    shape = np.broadcast_shapes(summary.shape[:-1], listed.shape[:-1], (1, runs))
-    return xp.concatenate([xp.broadcast_to(x, (*shape, x.shape[-1])) for x in (summary, listed)], axis=-1)
+    shape = np.broadcast_shapes(head.shape[:-1], listed.shape[:-1], (1, runs))
+    return xp.concatenate([xp.broadcast_to(x, (*shape, x.shape[-1])) for x in (head, listed)], axis=-1)

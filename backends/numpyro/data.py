@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmmc.backends.numpyro.runtime.gaps import gap_patterns
+from hmmc.backends.numpyro.runtime.lengths import stay_lengths
 from hmmc.backends.numpyro.scope import Scope
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Model
@@ -24,6 +25,8 @@ def program_arrays(scope: Scope, data: Data) -> dict[str, NDArray[Any]]:
             arrays["patterns"], arrays["pattern"] = gap_patterns(*scored.values())
         else:
             arrays |= scored
+    if scope.model.durations:
+        arrays["lengths"] = stay_lengths(data.starts)
     if data.possible is not None:
         arrays["possible"] = data.possible
     return arrays | level_arrays(scope, data)

@@ -1,6 +1,7 @@
 """The portable log-likelihood of a generated module: the rows' densities, the moves, the start, the sum."""
 
 from hmmc.backends.numpyro.printer import Block, Frame
+from hmmc.backends.numpyro.semi_markov import write_semi_markov
 from hmmc.compiler import formula
 from hmmc.compiler.ir import Density, Emission, Logit, Stationary
 from hmmc.compiler.split import split
@@ -14,6 +15,8 @@ def write_likelihood(block: Block) -> str:
     """Adds the lines to `block`, and gives the value to return."""
     log_density = _log_density(block)
     transition = _transition(block)
+    if block.model.durations:
+        return write_semi_markov(block, write_initial(block, transition), transition, log_density)
     return _markov(block, transition, log_density)
 
 

@@ -1,7 +1,6 @@
 """The body of a generated `prepare`, which reads a table as `compiler.data` does."""
 
 from hmmc.backends.numpyro.printer import Block
-from hmmc.compiler.formula import spelled_out
 from hmmc.compiler.ir import Emission, Model
 from hmmc.compiler.symbols import Column, columns_in
 
@@ -21,6 +20,8 @@ def write_preparation(block: Block) -> dict[str, str]:
         block.assign("first", "first_rows(starts)")
     arrays |= {scope.columns[column.name]: _feature(block, column) for column in features}
     arrays |= {name: name for name in scope.levels.values()}
+    if model.durations:
+        arrays["lengths"] = "stay_lengths(starts)"
     if model.layout.known:
         arrays["possible"] = f"possible_states(table[{model.layout.known!r}], {model.states!r}, rows)"
     return arrays
@@ -46,12 +47,12 @@ def _arrange(block: Block) -> None:
 def _read(block: Block, column: Column) -> str:
     model, cells = block.model, f"table[{column.source!r}]"
     emission = _emission_of(model, column.source)
-    count = emission and _category_count(model, emission)
-    code = f"categories({cells})" if count else f"numbers({cells})"
+    is_category = emission and all(density.family.name == "Categorical" for density in emission.densities)
+    code = f"categories({cells})" if is_category else f"numbers({cells})"
     if column.equals is not None:
         code = f"equals({cells}, {column.equals!r})"
     elif column.factor:
-        code = _positions(block, column, code, count)
+        code = _positions(block, column)
     elif column.scaled:
         code = f"standardised({code}, *centre_and_scale({code}, {column.source!r}))"
     if model.layout.sequence or model.layout.time:
@@ -61,22 +62,12 @@ def _read(block: Block, column: Column) -> str:
     return f"lagged({code}, starts, {column.lag})" if column.lag else code
 
 
-def _positions(block: Block, column: Column, numbers: str, count: int | None) -> str:
-    """A factor's positions. An observed one has every level that its density allows, where those are few."""
-    model, name = block.model, block.scope.columns[column.name]
-    levels = block.scope.levels.get(column.source, "_")
-    if count:
-        block.assign(levels, f"np.arange({count})")
-        return f"{numbers} - 1"
-    axes = [axis for p in model.parameters for axis in p.axes] + [a for c in model.constants for a in c.axes]
-    written = [a.labels for a in axes if a.kind == "level" and a.column and a.column.source == column.source]
-    given = next(filter(None, written), ())
-    emission = _emission_of(model, column.source)
-    if emission and not given and all(density.family.name == "Bernoulli" for density in emission.densities):
-        given = ("0", "1")
-    block.assign(
-        f"{name}, {levels}", f"level_positions(table[{column.source!r}]{f', {given!r}' * bool(given)})"
-    )
+def _positions(block: Block, column: Column) -> str:
+    """A factor's positions, among levels that begin with any that the model lists."""
+    axes = [axis for array in (*block.model.parameters, *block.model.constants) for axis in array.axes]
+    listed = next((axis.labels for axis in axes if axis.column == column and axis.labels), ())
+    name, levels = block.scope.columns[column.name], block.scope.levels.get(column.source, "_")
+    block.assign(f"{name}, {levels}", f"level_positions(table[{column.source!r}]{f', {listed!r}' * bool(listed)})")
     return name
 
 
@@ -119,9 +110,3 @@ def _feature(block: Block, column: Column) -> str:
 
 def _emission_of(model: Model, source: str) -> Emission | None:
     return next((e for e in model.emissions if any(column.source == source for column in e.columns)), None)
-
-
-def _category_count(model: Model, emission: Emission) -> int | None:
-    if any(density.family.name != "Categorical" for density in emission.densities):
-        return None
-    return max(len(spelled_out(density, model).args[0]) for density in emission.densities)

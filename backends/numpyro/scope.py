@@ -11,14 +11,14 @@ from hmmc.compiler.symbols import Column
 
 _RUNTIME = "hmmc.backends.numpyro.runtime"
 _MODULES = (
-    *(f"{_RUNTIME}.{name}" for name in ("markov", "supports", "functions", "gaps", "table")),
+    *(f"{_RUNTIME}.{name}" for name in ("markov", "semi_markov", "lengths", "supports", "functions", "gaps", "table")),
     "hmmc.compiler.data.layout",
     "hmmc.compiler.equilibrium",
 )
 _TEMPLATE_NAMES = {
     *("K", "T", "allowed", "data", "first", "gaps", "likelihood", "log_density", "log_likelihood"),
     *("model", "numpyro", "observed", "parameters", "pattern", "patterns", "possible", "prepare"),
-    *("prior", "rows", "starts", "table"),
+    *("prior", "rows", "starts", "table", "length", "lengths", "row"),
 }
 
 
@@ -38,7 +38,7 @@ class Scope:
             array.ident: self.fresh(array.ident) for array in (*model.parameters, *model.constants)
         }
         self.scored = {column.name: self.fresh(f"{column.name}_scored") for column in model.observed}
-        self.levels = {column.source: self.fresh(f"{column.name}_levels") for column in _factors(model)}
+        self.levels = {column.source: self.fresh(_plural(column)) for column in _factors(model)}
 
     def local(self) -> "Scope":
         """For a function that reads none of the model's arrays, and may reuse the names given out so far."""
@@ -65,6 +65,10 @@ def _factors(model: Model) -> list[Column]:
     """One column for each source of levels."""
     columns = (axis.column for p in model.parameters for axis in p.axes if axis.kind == "level")
     return list({column.source: column for column in columns if column}.values())
+
+
+def _plural(factor: Column) -> str:
+    return f"{factor.name.removesuffix('_level')}_levels"
 
 
 def _joint_modules(model: Model) -> list[str]:

@@ -27,7 +27,7 @@ from hmmc.backends.numba.semi_markov.lattice import (
 )
 from hmmc.backends.numba.semi_markov.law import Array
 
-_NOTHING = 1e-30  # a posterior probability that is not worth sharing out
+_NOTHING = 1e-19  # a posterior probability that is lost in the rounding of the others
 
 
 class _Gradient(NamedTuple):
@@ -131,28 +131,39 @@ def _share_ending(
     """Shares out the chance that a stay ends at row t, and gives the chance of being in the state there."""
     cell = lane.cells[t]
     by_start = by_age(counts.by_start, t, cell.width)
-    if not sequence.one_law:
-        _share_by_own_laws(sequence, lane, k, t, ending, counts, by_laws)
-    elif ending > _NOTHING and cell.linear:
+    if ending > _NOTHING and cell.linear:
         factor = ending * math.exp(cell.level - window.LIFT - cell.exit)
-        _share(factor, window.earlier_weights(lane, t), lane.pmf, by_start, counts.by_length)
-    elif ending > _NOTHING:
-        terms = window.window_terms(lane, t)
-        for i in range(cell.width):
-            share = ending * math.exp(terms[i] + lane.log_pmf[i] - cell.exit)
-            by_start[i] += share
-            counts.by_length[i] += share
+        occupied = _share(factor, window.earlier_weights(lane, t), lane.pmf, by_start, counts.by_length)
+    else:
+        if not sequence.one_law:
+            _share_by_own_laws(sequence, lane, k, t, ending, counts, by_laws)
+        elif ending > _NOTHING:
+            _share_in_logs(lane, t, ending, by_start, counts.by_length)
+        occupied = _total(by_start)
     if ending > _NOTHING and sequence.equilibrium:
         counts.opening[t] = ending * math.exp(opening_exit(lane, t, cell.opened) - cell.exit)
         counts.opening[-1] += counts.opening[t]
     lane.track.stale |= cell.rescaled
-    return _total(by_start) + counts.opening[-1]
+    return occupied + counts.opening[-1]
 
 
-@inline
-def _share(factor: float, weight: Array, pmf: Array, by_start: Array, by_length: Array) -> None:
+@reduction
+def _share(factor: float, weight: Array, pmf: Array, by_start: Array, by_length: Array) -> float:
+    """It also gives the new total of `by_start`."""
+    total = 0.0
     for i in range(len(weight)):
         share = weight[i] * pmf[i] * factor
+        by_length[i] += share
+        by_start[i] = share = by_start[i] + share
+        total += share
+    return total
+
+
+@inner
+def _share_in_logs(lane: Lane, t: int, ending: float, by_start: Array, by_length: Array) -> None:
+    terms = window.window_terms(lane, t)
+    for i in range(len(terms)):
+        share = ending * math.exp(terms[i] + lane.log_pmf[i] - lane.cells[t].exit)
         by_start[i] += share
         by_length[i] += share
 

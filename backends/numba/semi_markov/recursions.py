@@ -48,6 +48,7 @@ def first_impossible_row(chain: Chain) -> int | None:
 def kernel_inputs(chain: Chain) -> tuple[Array, ...]:
     """What every kernel takes first, from NumPy or JAX arrays. The first four have gradients."""
     stays = chain.stays
+    assert stays is not None
     repeats = np.eye(len(stays.laws)) * stays.repeat
     transition = chain.transition * stays.leave[:, None, None] + repeats[:, :, None]
     layout = stays.law_of_row, chain.starts, np.array([stays.equilibrium])
