@@ -38,15 +38,14 @@ def wrapped(line: str) -> list[str]:
     indent = line[: len(line) - len(code)]
     if code.startswith("//"):
         return textwrap.wrap(line, _WIDTH, subsequent_indent=f"{indent}// ", break_on_hyphens=False)
-    lines, depth = [], 0
+    lines = []
     while len(line) > _WIDTH and "//" not in line:
         gaps = [gap.start() for gap in _GAP.finditer(line, len(indent) + 20) if gap.start() <= _WIDTH]
         if not gaps:
             break
         cut = min(gaps, key=lambda gap: (_depth(line[:gap]), line[gap + 1] in "*/", -gap))
         lines.append(line[:cut])
-        depth += _depth(line[:cut])
-        line = f"{indent}{'    ' * (1 + min(depth, 2))}{line[cut + 1 :]}"
+        line = f"{indent}    {line[cut + 1 :]}"
     return [*lines, line]
 
 

@@ -41,13 +41,18 @@ def _block(interface: Interface, parameter: Parameter, prior: Prior, position: i
 
         return over(interface, axes, scope, body)
 
-    if isinstance(prior, Density) and prior.family.support.rank:
-        return each(prior, axes, [int_array(entries)] if parameter.mask else [])
-    if isinstance(prior, tuple) or parameter.mask:
-        factors = prior if isinstance(prior, tuple) else (prior,) * len(entries)
-        return [line for j, f in zip(entries, factors, strict=True) for line in each(f, axes, [str(j + 1)])]
-    every = axes + parameter.event
-    return each(prior, every[:-1] if every and _takes_vector(prior, every[-1], interface.model) else every)
+    if isinstance(prior, tuple) and len(set(prior)) == 1:
+        prior = prior[0]
+    every, free = axes + parameter.event, [int_array(entries)] if parameter.mask else []
+    if isinstance(prior, Density):
+        if prior.family.support.rank:
+            return each(prior, axes, free)
+        if every and _takes_vector(prior, every[-1], interface.model):
+            return each(prior, every[:-1], free)
+        if not parameter.mask:
+            return each(prior, every)
+        prior = (prior,) * len(entries)
+    return [line for j, f in zip(entries, prior, strict=True) for line in each(f, axes, [str(j + 1)])]
 
 
 def _free_entries(parameter: Parameter, position: int | None) -> list[int]:
@@ -66,9 +71,9 @@ def _statements(density: Density, value: str, scope: Scope, model: Model) -> lis
         lines = [f"{value} ~ {family.stan.name}({listed});"]
     else:
         term = formula.log_density(Density(family, density.args), _VALUE)
-        lines = [f"target += {scope.knowing({_VALUE: value}).scalar(term)};"]
+        lines = [f"// {value} ~ {family.name}", f"target += {scope.knowing({_VALUE: value}).scalar(term)};"]
     if (normaliser := _varying_normaliser(density, model)) is not None:
-        lines.append(f"target += {scope.scalar(-normaliser)};  // renormalises the cut prior")
+        lines += ["// The cut prior is renormalised.", f"target += {scope.scalar(-normaliser)};"]
     return lines
 
 
