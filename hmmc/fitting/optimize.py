@@ -125,8 +125,8 @@ def _estimate_warnings(
         )
     if any(parameter.random_effect for parameter in model.parameters):
         yield (
-            "The joint density of random effects is unbounded as their spread goes to 0, and any local mode "
-            "understates that spread. Use `hmmc fit` for this model."
+            "The joint density of random effects is unbounded as their spread goes to 0, and any local "
+            "mode understates that spread. Use `hmmc fit` for this model."
         )
     if density.size > HESSIAN_LIMIT:
         yield f"Standard errors are not computed for more than {HESSIAN_LIMIT:,} free parameters."

@@ -146,7 +146,7 @@ class Race:
             extreme = [p for p in density.model.parameters if outward[density.coordinates[p.ident]].any()]
             further = density.values(x + 3 * outward)
             return replace(peak, problem=unbounded(extreme, density.data.encoding, values, further))
-        if not climber.resting:
+        if not (climber.resting or self._jacobian):  # a sampler needs only the neighbourhood
             return replace(
                 peak, problem="The search was still climbing when it stopped; there may be no top."
             )

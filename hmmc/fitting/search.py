@@ -31,7 +31,7 @@ _BATCH = 8
 _RIVAL = 8.0  # a top this near the best, in log density, may hold real mass or lead to a better one
 _NEGLIGIBLE = 30.0  # and one this far below it is not worth a Hessian
 _HESSIAN_LIMIT = 300  # coordinates
-_MOST_VARIED = 12
+_MOST_RELABELLED = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,23 +82,27 @@ class _Search:
         self._features = describe(model, data, self._rng)
         self._partitions = partitions(self._features, model.K, self._rng)
         self._large = density.size > DENSE_LIMIT
-        self._varied: list[float] = []
+        self._revisited: set[float] = set()  # tops, by their heights
+        self._relabelled: set[float] = set()
         self._opening = self._first_starts()
         self.race = Race(density, self._starter, self._group, np.array(self._opening), prior, jacobian)
 
     def run(self, thorough: bool) -> Survey:
-        race = self.race
-        least, most = self._effort(thorough)
+        race, most = self.race, self._most_starts(thorough)
         race.run(self._shortlist(self._opening))
         for _ in range(most):
             known, before = len(self._rivals()), race.best
             fresh = _BATCH if thorough or len(race.peaks) > 1 else 2
             race.run(self._shortlist(self._fresh(fresh * (race.entered < most)) + self._near_best(thorough)))
             self._relabel_rivals()
-            improved = race.best > before + 0.01
-            if race.entered >= (2 * most if improved else most):
-                break
-            if race.entered >= least and not improved and len(self._rivals()) == known > 0:
+            rivals = len(self._rivals())
+            # A density with many tops is the likelier to have one more.
+            enough = min(most, _BATCH * (3 + rivals) if thorough else 4 * rivals)
+            if race.best > before + 0.01:
+                enough = 2 * most
+            elif rivals > known or not rivals:
+                enough = most
+            if race.entered >= enough:
                 break
         return Survey(self._ranked(), race.entered)
 
@@ -116,12 +120,11 @@ class _Search:
             x, height, scale, trusted, height + log_volume(scale), peak.found, peak.problem, peak.collapsed
         )
 
-    def _effort(self, thorough: bool) -> tuple[int, int]:
-        """The least and the most starts, from a rough count of the operations in a gradient."""
+    def _most_starts(self, thorough: bool) -> int:
+        """From a rough count of the operations in a gradient."""
         K, stays = self._model.K, 30 if self._model.durations else 1
         work = 30_000 + self._data.T * K * (K / 2 + 4 * len(self._model.observed)) * stays
-        most = int(np.clip((8e7 if thorough else 2e7) / work, 10, 160 if thorough else 40))
-        return (most // 2 if thorough else 0), most
+        return int(np.clip((4e7 if thorough else 1e7) / work, 12, 200 if thorough else 40))
 
     def _first_starts(self) -> list[Array]:
         starts = self._fresh(_BATCH if self._model.K > 1 else 2)
@@ -156,34 +159,35 @@ class _Search:
         return self._refined(max(starts, key=self._height), 3 if self._large else 1)
 
     def _near_best(self, thorough: bool) -> list[Array]:
-        """The best top's own path, which frees what is stuck near zero, and changes to that path."""
+        """Changes to the best top's path and, once, that path itself, which frees what is stuck near zero."""
         if not (rivals := self._rivals()):
             return []
         peak, K, rng = rivals[0], self._model.K, self._rng
         values = self._density.values(peak.x)
         path = self._starter.path(values, rng)
-        paths = [path]
-        if K > 1:
-            log_density = self._starter.evaluator.log_density(values, self._data)
-            if self._prior:
-                paths.append(merged(path, log_density, rng, 0)[0])
-            tries = min(2 * (K - 1 if thorough else K - 2), _BATCH)
-            paths += [resplit(path, log_density, self._features, rng, rank) for rank in range(tries)]
+        log_density = self._starter.evaluator.log_density(values, self._data)
+        tries = min(2 * (K - 1 if thorough else K - 2), _BATCH)
+        paths = [resplit(path, log_density, self._features, rng, rank) for rank in range(tries)]
+        if peak.log_density not in self._revisited:
+            self._revisited.add(peak.log_density)
+            paths += [path, merged(path, log_density, rng, 0)[0]] if self._prior else [path]
         return [self._start(path, refinements=2 if self._large else 0) for path in paths]
 
     def _relabel_rivals(self) -> None:
         """Priors or structure that differ by state make a separate mode of each way to label one fit."""
-        while self._relabellings and len(self._varied) < (2 if self._large else _MOST_VARIED):
-            peak = next((peak for peak in self._rivals() if peak.log_density not in self._varied), None)
+        while self._relabellings and len(self._relabelled) < (2 if self._large else _MOST_RELABELLED):
+            peak = next((peak for peak in self._rivals() if peak.log_density not in self._relabelled), None)
             if peak is None:
                 return
-            self._varied.append(peak.log_density)
+            self._relabelled.add(peak.log_density)
             path = self._starter.path(self._density.values(peak.x), self._rng)
             chosen = self._rng.permutation(len(self._relabellings))[:120]
             starts = sorted((self._start(self._relabellings[i][path]) for i in chosen), key=self._height)[
                 ::-1
             ]
-            self.race.run(self._shortlist(starts[: 23 if self._model.K <= 4 else _BATCH]))
+            floor = self.race.best - _NEGLIGIBLE - 2 * self._density.size
+            hopeful = sum(self._height(x) > floor for x in starts)
+            self.race.run(self._shortlist(starts[: np.clip(hopeful, 5, 3 * _BATCH)]))
 
     def _rivals(self) -> list[Peak]:
         sound = [peak for peak in self._ranked() if not peak.collapsed]

@@ -1,0 +1,140 @@
+"""Where the states are plain to see, estimates and standard errors have closed forms."""
+
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hmmc.compiler.check.driver import check_text
+from hmmc.compiler.data.bind import bind
+from hmmc.fitting.optimize import optimize
+from hmmc.fitting.optimum import Optimum
+from hmmc.grammar.diagnostics import DataError, HmmcError
+
+GAUSSIAN = "hmm(2, 1, Gaussian(Gaussian(0, 100), Exponential(0.1)))"
+REGRESSION = """a[state] ~ Gaussian(0, 1)
+                b[state] ~ Gaussian(0, 1)
+                gap := b[2] - b[1]
+                hmm(2, 1, Gaussian(a[state] + b[state] * x, Exponential(1)), covariates = c("x"))"""
+PATH = np.tile(np.repeat([0, 1], [12, 8]), 10)
+NOISE = np.random.default_rng(0).normal(size=(2, len(PATH)))
+APART = 40.0 * PATH + (1 + PATH) * NOISE[0]
+
+
+def fit(text, mle=True, backend="numpyro", **columns):
+    model = check_text(text)
+    return optimize(model, bind(model, pd.DataFrame(columns)), mle=mle, backend=backend, seed=1)
+
+
+def assert_estimate(optimum, name, estimate, se):
+    found = optimum.parameters[name]
+    assert found.estimate == pytest.approx(estimate, abs=se * 1e-3, rel=0)
+    assert found.se == pytest.approx(se, rel=1e-3)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return fit(GAUSSIAN, y=APART)
+
+
+def test_estimates_and_standard_errors_match_the_closed_form(plain):
+    for k, (leaves, chances) in enumerate([(10, 120), (9, 79)]):
+        y, p = APART[k == PATH], leaves / chances
+        assert_estimate(plain, f"mu[{k + 1}]", y.mean(), y.std() / math.sqrt(len(y)))
+        assert_estimate(plain, f"sigma[{k + 1}]", y.std(), y.std() / math.sqrt(2 * len(y)))
+        assert_estimate(plain, f"transition[{k + 1},{2 - k}]", p, math.sqrt(p * (1 - p) / chances))
+    assert plain.aic == pytest.approx(14 - 2 * plain.log_likelihood)
+    assert plain.bic == pytest.approx(7 * math.log(200) - 2 * plain.log_likelihood)
+    assert plain.warnings == ()
+
+
+def test_the_start_of_one_sequence_is_on_a_boundary(plain):
+    table = plain.summary()
+    assert list(table.index[table["status"] != "regular"]) == ["initial[1]", "initial[2]"]
+    assert table.loc["initial[1]", "estimate"] == pytest.approx(1, abs=1e-5)
+    assert math.isnan(table.loc["initial[1]", "se"])
+    assert str(plain).count("on a boundary") == 2
+
+
+def test_the_record_survives_strict_json(plain):
+    record = json.loads(json.dumps(plain.to_json(), allow_nan=False))
+    assert record["parameters"]["initial[1]"]["se"] is None
+    assert repr(Optimum.from_json(record, plain.values)) == repr(plain)
+
+
+@pytest.mark.parametrize(("offset", "unit", "x_offset", "x_unit"), [(5e6, 3, 0, 1e3), (0, 1e-6, 2000, 1)])
+def test_units_do_not_change_the_fit(offset, unit, x_offset, x_unit):
+    x = NOISE[1]
+    y = 3.0 * PATH + (1 - 1.5 * PATH) * x + NOISE[0]
+    usual = fit(REGRESSION, y=y, x=x)
+    odd = fit(REGRESSION, y=offset + unit * y, x=x_offset + x_unit * x)
+    assert odd.log_likelihood + len(y) * math.log(unit) == pytest.approx(usual.log_likelihood, abs=1e-4)
+    for name, factor in [("b[1]", unit / x_unit), ("gap", unit / x_unit), ("sigma[2]", unit)]:
+        assert_estimate(
+            odd, name, usual.parameters[name].estimate * factor, usual.parameters[name].se * factor
+        )
+
+
+def test_a_derived_quantity_has_the_standard_error_of_least_squares():
+    x = NOISE[1]
+    y = APART + (1 + PATH) * x
+    lines = [np.polyfit(x[k == PATH], y[k == PATH], 1, cov=True) for k in (0, 1)]
+    variance = sum(cov[0, 0] * (n - 2) / n for (_, cov), n in zip(lines, (120, 80), strict=True))
+    assert_estimate(fit(REGRESSION, y=y, x=x), "gap", lines[1][0][0] - lines[0][0][0], math.sqrt(variance))
+
+
+def test_a_constant_covariate_is_not_identified():
+    found = fit(REGRESSION, y=APART, x=np.full(len(PATH), 3.0))
+    loose = {name for name, each in found.parameters.items() if each.status == "unidentified"}
+    assert loose == {"a[1]", "a[2]", "b[1]", "b[2]", "gap"}
+    assert "do not identify" in found.warnings[0]
+    assert min(found.parameters[f"sigma[{k}]"].se for k in (1, 2)) == pytest.approx(
+        APART[PATH == 0].std() / math.sqrt(240), rel=1e-3
+    )
+
+
+def test_a_posterior_mode_has_no_jacobian_and_bounds_hold_without_priors():
+    text, y = "hmm(1, 1, Poisson(Gamma(3, 20, bounds = list(NULL, 2))))", [1, 4, 2, 7]
+    assert_estimate(fit(text, mle=False, y=y), "lambda[1]", 16 / 24, 4 / 24)
+    rate = fit(text, y=y).parameters["lambda[1]"]
+    assert (rate.estimate, rate.status) == (pytest.approx(2, abs=1e-5), "boundary")
+
+
+def test_a_collapse_on_tied_values_is_listed_but_is_not_the_answer():
+    y = 6.0 * PATH + NOISE[0]
+    y[40:52] = -1.5
+    found = fit(GAUSSIAN, y=y)
+    assert min(found.parameters[f"sigma[{k}]"].estimate for k in (1, 2)) > 0.5
+    y[40:120] = -1.5
+    found = fit(GAUSSIAN.replace("hmm(2", "hmm(3"), y=y)
+    assert found.optima[0].problem is None
+    assert "the 80 rows where `y` is -1.5" in found.warnings[0]
+
+
+def test_data_with_no_regular_optimum_are_refused():
+    with pytest.raises(DataError, match=r"No regular optimum.*collapses.*`y` is"):
+        fit(GAUSSIAN, y=np.full(len(PATH), 2.0))
+
+
+def test_an_unbounded_posterior_and_an_unvisited_state_are_reported():
+    text = """hmm(3, 1, Gaussian(0, 1) + Gaussian(40, 2) + Gaussian(500, 1),
+                  InitialFixed(c(1, 0, 0)), Dirichlet(c(0.5, 0.5, 0.5)))"""
+    found = fit(text, mle=False, y=APART)
+    assert "unbounded" in found.warnings[0] and "`transition[1,3]` goes to 0" in found.warnings[0]
+    assert any("State 3 is never visited" in warning for warning in found.warnings)
+    assert found.parameters["transition[1,3]"].status == "boundary"
+
+
+def test_maximum_likelihood_refuses_random_effects():
+    text = 'tau ~ Exponential(1)\nz[id] ~ Gaussian(0, tau)\nhmm(1, 1, Gaussian(z[id], 1), sequence = "id")'
+    with pytest.raises(HmmcError, match="random effects `z`"):
+        fit(text, y=[0.0, 1.0], id=["a", "b"])
+
+
+@pytest.mark.stan
+def test_stan_agrees(plain):
+    found = fit(GAUSSIAN, backend="stan", y=APART)
+    assert found.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-4)
+    assert_estimate(found, "mu[2]", plain.parameters["mu[2]"].estimate, plain.parameters["mu[2]"].se)
