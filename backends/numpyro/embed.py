@@ -9,16 +9,11 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class _Definition:
-    source: str
-    uses: tuple[str, ...]
-
-
-@dataclass(frozen=True)
 class _Module:
     """What each top-level name of a module stands for."""
 
-    definitions: dict[str, _Definition] = field(default_factory=dict)
+    lines: list[str]
+    definitions: dict[str, ast.stmt] = field(default_factory=dict)
     borrowed: dict[str, str] = field(default_factory=dict)  # from this other module of hmmc
     imports: dict[str, tuple[str, str]] = field(default_factory=dict)  # `from` (or nothing), and the rest
 
@@ -38,7 +33,7 @@ def names_in(module: str) -> set[str]:
 def embed(code: str, modules: Iterable[str]) -> Embedded:
     """All that `code` needs in order to use the top-level names of `modules`."""
     imports: set[tuple[str, str]] = set()
-    definitions: dict[tuple[str, str], str] = {}
+    definitions: list[str] = []
     visited = set()
 
     def visit(module: str, name: str) -> None:
@@ -51,23 +46,24 @@ def embed(code: str, modules: Iterable[str]) -> Embedded:
         elif name in parsed.borrowed:
             visit(parsed.borrowed[name], name)
         elif name in parsed.definitions:
-            for used in parsed.definitions[name].uses:
+            source = _source(parsed.definitions[name], parsed.lines)
+            for used in names_read(source):
                 visit(module, used)
-            definitions[module, name] = parsed.definitions[name].source
+            definitions.append(source)
 
-    wanted = _names_read(ast.parse(code))
+    wanted = names_read(code)
     for module in modules:
         for name in wanted:
             visit(module, name)
-    return Embedded(sorted(imports), list(definitions.values()))
+    return Embedded(sorted(imports), definitions)
 
 
 @cache
 def _parse(module: str) -> _Module:
     _, package, *path = module.split(".")
     file = Path(str(resources.files(f"hmmc.{package}")), *path).with_suffix(".py")
-    source = _without_annotations(file.read_text("utf-8"))
-    lines, parsed = source.splitlines(), _Module()
+    source = file.read_text("utf-8")
+    parsed = _Module(source.splitlines())
     for node in ast.parse(source).body:
         if isinstance(node, ast.Import | ast.ImportFrom):
             origin = getattr(node, "module", "")
@@ -77,9 +73,7 @@ def _parse(module: str) -> _Module:
                 else:
                     parsed.imports[alias.asname or alias.name] = origin, ast.unparse(alias)
         elif name := _defined_name(node):
-            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-            text = "\n".join(lines[first - 1 : node.end_lineno])
-            parsed.definitions[name] = _Definition(text, _names_read(node))
+            parsed.definitions[name] = node
     return parsed
 
 
@@ -89,19 +83,20 @@ def _defined_name(node: ast.stmt) -> str | None:
     return node.name if isinstance(node, ast.FunctionDef | ast.ClassDef) else None
 
 
-def _names_read(tree: ast.AST) -> tuple[str, ...]:
+def names_read(code: str) -> tuple[str, ...]:
     """The names that code reads and does not bind itself."""
-    nodes = list(ast.walk(tree))
+    nodes = list(ast.walk(ast.parse(code)))
     names = [node for node in nodes if isinstance(node, ast.Name)]
     bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
     bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
     return tuple(dict.fromkeys(name.id for name in names if name.id not in bound))
 
 
-def _without_annotations(source: str) -> str:
-    """Signatures are rewritten, and everything else keeps its layout and comments."""
-    lines = source.splitlines()
-    functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+def _source(definition: ast.stmt, lines: list[str]) -> str:
+    """Signatures lose their annotations, and everything else keeps its layout and comments."""
+    first = min(part.lineno for part in (definition, *getattr(definition, "decorator_list", ())))
+    lines = lines[: definition.end_lineno]
+    functions = [node for node in ast.walk(definition) if isinstance(node, ast.FunctionDef)]
     for function in sorted(functions, key=lambda node: -node.lineno):
         last = (function.returns and function.returns.end_lineno) or function.lineno
         for node in ast.walk(function.args):
@@ -109,4 +104,4 @@ def _without_annotations(source: str) -> str:
                 node.annotation = None
         signature = f"def {function.name}({ast.unparse(function.args)}):"
         lines[function.lineno - 1 : last] = [" " * function.col_offset + signature]
-    return "\n".join(lines)
+    return "\n".join(lines[first - 1 :])

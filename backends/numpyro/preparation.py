@@ -67,7 +67,9 @@ def _positions(block: Block, column: Column) -> str:
     axes = [axis for array in (*block.model.parameters, *block.model.constants) for axis in array.axes]
     listed = next((axis.labels for axis in axes if axis.column == column and axis.labels), ())
     name, levels = block.scope.columns[column.name], block.scope.levels.get(column.source, "_")
-    block.assign(f"{name}, {levels}", f"level_positions(table[{column.source!r}]{f', {listed!r}' * bool(listed)})")
+    block.assign(
+        f"{name}, {levels}", f"level_positions(table[{column.source!r}]{f', {listed!r}' * bool(listed)})"
+    )
     return name
 
 

@@ -17,8 +17,8 @@ from hmmc.compiler.ir import Axis, Constant
 from hmmc.compiler.numeric import ARRAY_NAMES, SPECIAL_NAMES
 from hmmc.compiler.symbols import MOVE, STATE, Arg, Column, Expr, Index, Ref, columns_in, refs_in, scalars
 
-_RUNTIME_NAMES = {functions.BetaInc: "beta_inc", functions.LogSumExp: "log_sum_exp"}
-_SHARED_SIZE = 8  # a repeated subexpression with this many nodes gets a line of its own
+_IN_RUNTIME = (functions.BetaInc, functions.LogSumExp, functions.SafeLog)  # under their snake names
+_SHARED_SIZE = 8  # a repeated subexpression gets its own line if it has this many nodes, or is a call
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def composite_functions(scope: Scope) -> list[Line]:
     """A definition of each composite that has been called."""
     calls = [composite(*composite.parameters(), evaluate=False) for composite in scope.composites]
     lines = []
-    for composite in functions.composites_in(*calls):
+    for composite in (c for c in functions.composites_in(*calls) if c not in _IN_RUNTIME):
         block = Block(scope.local())
         value = block.code(composite.body(), Frame())
         signature = f"{composite.snake_name()}({', '.join(map(str, composite.parameters()))})"
@@ -125,7 +125,8 @@ class _Printer(StrPrinter):
     def _print(self, expr: Any, **settings: Any) -> str:
         if expr not in self._names and expr in self._repeated:
             value = super()._print(expr, **settings)
-            self._names[expr] = self._block.assign(self._block.scope.numbered("part"), value)
+            stem = "part" if isinstance(expr, sympy.Expr) else "case"
+            self._names[expr] = self._block.assign(self._block.scope.numbered(stem), value)
         return self._names.get(expr) or super()._print(expr, **settings)
 
     def parenthesize(self, item: Any, level: int, strict: bool = False) -> str:
@@ -193,20 +194,20 @@ class _Printer(StrPrinter):
         return f"{self._print(relation.lhs)} {relation.rel_op} {self._print(relation.rhs)}"
 
     def _print_And(self, condition: Any) -> str:
-        return " & ".join(f"({self._print(part)})" for part in condition.args)
+        return " & ".join(self.parenthesize(part, PRECEDENCE["Atom"]) for part in condition.args)
 
     def _print_Or(self, condition: Any) -> str:
-        return " | ".join(f"({self._print(part)})" for part in condition.args)
+        return " | ".join(self.parenthesize(part, PRECEDENCE["Atom"]) for part in condition.args)
 
     def _print_Function(self, call: Any) -> str:
         head, args = call.func, [self._print(arg) for arg in call.args]
-        if issubclass(head, functions.Composite):
+        if head in _IN_RUNTIME:
+            name = head.snake_name()
+        elif issubclass(head, functions.Composite):
             self._block.scope.composites[head] = None
             name = head.snake_name()
         elif head in (sympy.Max, sympy.Min):
             return reduce(lambda a, b: f"jnp.{ARRAY_NAMES[head]}({a}, {b})", args)
-        elif head in _RUNTIME_NAMES:
-            name = _RUNTIME_NAMES[head]
         else:
             name = f"special.{SPECIAL_NAMES[head]}" if head in SPECIAL_NAMES else f"jnp.{ARRAY_NAMES[head]}"
         return f"{name}({', '.join(args)})"
@@ -221,8 +222,13 @@ def _repeated(exprs: Iterable[Expr]) -> set[Expr]:
         counts[expr := waiting.pop()] += 1
         if counts[expr] == 1:
             waiting += expr.args
-    again = (expr for expr, count in counts.items() if count > 1 and isinstance(expr, sympy.Expr))
-    return {expr for expr in again if sum(1 for _ in sympy.preorder_traversal(expr)) >= _SHARED_SIZE}
+    return {expr for expr, count in counts.items() if count > 1 and _is_worth_a_name(expr)}
+
+
+def _is_worth_a_name(expr: Any) -> bool:
+    if isinstance(expr, sympy.Tuple):  # a branch of a `Piecewise`
+        return False
+    return isinstance(expr, functions.Function) or len(list(sympy.preorder_traversal(expr))) >= _SHARED_SIZE
 
 
 def _literal(value: Any) -> str:

@@ -8,7 +8,7 @@ from sympy import oo
 
 from hmmc.backends.numpyro.printer import Block, Frame, Line
 from hmmc.compiler import formula
-from hmmc.compiler.ir import Axis, Density, Parameter, Prior
+from hmmc.compiler.ir import Axis, Density, Model, Parameter, Prior
 from hmmc.compiler.reader import POINT
 from hmmc.compiler.symbols import MOVE, STATE, Arg, Expr, at, refs_in
 
@@ -26,6 +26,11 @@ def write_priors(block: Block) -> None:
     for derived in block.model.derived:
         value = block.code(derived.expression, Frame.over(derived.axes))
         block.assign("", f'numpyro.deterministic("{derived.ident}", {value})')
+
+
+def has_hyperparameters(model: Model) -> bool:
+    priors = (prior for parameter in model.parameters for prior in parameter.priors)
+    return any(_is_random(model, density) for prior in priors for density in _factors(prior))
 
 
 class _Site:
@@ -96,8 +101,8 @@ class _Site:
         if point == self.name and density.family.numpyro and not self._needs_normaliser(density):
             return f"{self._native(density, frame)}.log_prob"
         before = len(self.block.lines)
-        terms = [self._term(*part) for part in parts]
-        total = terms[0] if len(terms) == 1 else " + ".join(f"jnp.sum({term})" for term in terms)
+        terms = [(self._term(*part), part[2].rank and len(parts) > 1) for part in parts]
+        total = " + ".join(f"jnp.sum({term})" if summed else term for term, summed in terms)
         function = self.block.scope.fresh(f"{self.parameter.ident}_prior")
         body = tuple(self.block.lines[before:])
         self.block.lines[before:] = [Line(f"{function}({self.name})", total, body=body)]
@@ -136,8 +141,7 @@ class _Site:
 
     def _needs_normaliser(self, density: Density) -> bool:
         """The mass within a cut matters only if it changes with other parameters."""
-        arrays = (self.block.model.array(ref.ident) for ref in refs_in(density.parts))
-        varies = any(isinstance(array, Parameter) for array in arrays)
+        varies = _is_random(self.block.model, density)
         return varies and density.is_cut and density.family.formulas is not None and not _is_half(density)
 
     def _support(self) -> str:
@@ -200,6 +204,10 @@ class _Site:
 
 def _factors(prior: Prior) -> tuple[Density, ...]:
     return prior if isinstance(prior, tuple) else (prior,)
+
+
+def _is_random(model: Model, density: Density) -> bool:
+    return any(isinstance(model.array(ref.ident), Parameter) for ref in refs_in(density.parts))
 
 
 def _held(density: Density, axis: Axis, position: int) -> Density:

@@ -1,17 +1,16 @@
 """Prints a model as a NumPyro module that runs without hmmc. Nothing here imports JAX."""
 
-import ast
 import sys
 from collections import defaultdict
 from functools import cache
 
 import jinja2
 
-from hmmc.backends.numpyro.embed import embed
+from hmmc.backends.numpyro.embed import embed, names_read
 from hmmc.backends.numpyro.likelihood import write_likelihood
 from hmmc.backends.numpyro.preparation import write_preparation
 from hmmc.backends.numpyro.printer import Block, composite_functions
-from hmmc.backends.numpyro.priors import write_priors
+from hmmc.backends.numpyro.priors import has_hyperparameters, write_priors
 from hmmc.backends.numpyro.scope import Scope
 from hmmc.backends.numpyro.wrapping import fitted, mapping
 from hmmc.compiler.ir import Model
@@ -23,9 +22,10 @@ def print_program(model: Model) -> str:
     write_priors(prior)
     result = write_likelihood(likelihood)
     arrays = write_preparation(preparation)
-    read = _words(likelihood, result)
+    read = names_read("\n".join([result, *(line.value for line in likelihood.lines)]))
     functions = _template("functions").render(
         prior=prior,
+        has_hyperparameters=has_hyperparameters(model),
         levels=list(scope.levels.values()),
         parameters={p.ident: scope.arrays[p.ident] for p in model.parameters},
         likelihood=likelihood,
@@ -44,11 +44,6 @@ def print_program(model: Model) -> str:
         formulas=formulas,
         helpers=runtime.definitions,
     )
-
-
-def _words(block: Block, result: str) -> set[str]:
-    trees = [ast.parse(code) for code in (result, *(line.value for line in block.lines))]
-    return {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
 def _import_groups(imports: list[tuple[str, str]]) -> list[list[str]]:

@@ -11,7 +11,10 @@ from hmmc.compiler.symbols import Column
 
 _RUNTIME = "hmmc.backends.numpyro.runtime"
 _MODULES = (
-    *(f"{_RUNTIME}.{name}" for name in ("markov", "semi_markov", "lengths", "supports", "functions", "gaps", "table")),
+    *(
+        f"{_RUNTIME}.{name}"
+        for name in ("markov", "semi_markov", "lengths", "supports", "functions", "gaps", "table")
+    ),
     "hmmc.compiler.data.layout",
     "hmmc.compiler.equilibrium",
 )

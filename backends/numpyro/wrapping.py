@@ -4,50 +4,66 @@ import re
 from collections.abc import Mapping
 
 _WIDTH = 110
+_INDENT = " " * 4
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|, | [-+&|] |.""")
+_OPERATORS = (" + ", " - ", " & ", " | ")
 
 
 def fitted(value: str, head: str, indent: int) -> str:
     """The statement `head + value`, without its first line's indent."""
-    margin = " " * indent
-    if indent + len(head + value) <= _WIDTH:
-        return head + value
-    call = re.fullmatch(r"([\w.]+\()(.*)\)", value)
-    if call and all(depth >= 0 for _, depth in _depths(call[2])):
-        head, value = head + call[1], call[2]
-    else:
-        head += "("
-    lines = "".join(f"{margin}    {line}\n" for line in _broken(value, _WIDTH - indent - 4))
-    return f"{head}\n{lines}{margin})"
+    width = _WIDTH - indent
+    if len(head + value) > width and len(_pieces(value, (", ", *_OPERATORS))) > 1:
+        value = f"({value})"
+    return f"\n{' ' * indent}".join(_opened(head + value, width))
 
 
 def mapping(entries: Mapping[str, str]) -> str:
     """A function's `return` of a dict with plain names for keys, on one line or with a line for each."""
     items = [f'"{key}": {value}' for key, value in entries.items()]
-    if len(line := f"return {{{', '.join(items)}}}") <= _WIDTH - 4:
+    if len(line := f"return {{{', '.join(items)}}}") <= _WIDTH - len(_INDENT):
         return line
-    return "return {\n" + "".join(f"        {item},\n" for item in items) + "    }"
+    return "return {\n" + "".join(f"{_INDENT * 2}{item},\n" for item in items) + _INDENT + "}"
 
 
-def _depths(code: str) -> list[tuple[re.Match[str], int]]:
-    """Each token, and how many brackets are open after it."""
+def _opened(code: str, width: int) -> list[str]:
+    """If the code is too long, the contents of its longest outer brackets go on lines of their own."""
+    marks = [token for token in _outermost(code) if token[0] in ("(", "[", ")", "]")]
+    if len(code) <= width or not marks or width < _WIDTH // 2:
+        return [code]
+    spans = [
+        (opening.end(), closing.start()) for opening, closing in zip(marks[::2], marks[1::2], strict=True)
+    ]
+    start, end = max(spans, key=lambda span: span[1] - span[0])
+    inner = _packed(code[start:end], width - len(_INDENT))
+    return [code[:start], *(_INDENT + line for line in inner), code[end:]]
+
+
+def _packed(code: str, width: int) -> list[str]:
+    """The contents of brackets, in lines that end after a comma or, failing those, before an operator."""
+    pieces = _pieces(code, (", ",))
+    pieces = pieces if len(pieces) > 1 else _pieces(code, _OPERATORS)
+    if len(pieces) == 1:
+        return _opened(code, width)
+    lines = [pieces[0]]
+    for piece in pieces[1:]:
+        if len(lines[-1]) + 1 + len(piece) <= width:
+            lines[-1] += " " + piece
+        else:
+            lines.append(piece)
+    return [part for line in lines for part in ([line] if len(line) <= width else _packed(line, width))]
+
+
+def _pieces(code: str, separators: tuple[str, ...]) -> list[str]:
+    cuts = [token.start() + (token[0] == ", ") for token in _outermost(code) if token[0] in separators]
+    return [code[start + 1 : end] for start, end in zip([-1, *cuts], [*cuts, None], strict=True)]
+
+
+def _outermost(code: str) -> list[re.Match[str]]:
+    """The tokens that no bracket encloses."""
     depth, found = 0, []
     for token in _TOKEN.finditer(code):
-        depth += (token[0] in ("(", "[")) - (token[0] in (")", "]"))
-        found.append((token, depth))
+        depth -= token[0] in (")", "]")
+        if depth == 0:
+            found.append(token)
+        depth += token[0] in ("(", "[")
     return found
-
-
-def _broken(code: str, width: int) -> list[str]:
-    """Lines that end after a comma or before an operator, as far outside brackets as will fit."""
-    breaks = [(t.start() + (t[0] == ", "), depth) for t, depth in _depths(code) if t[0][-1] == " " != t[0]]
-    lines, start, inside = [], 0, 0
-    while len(code) - start > width - 4 * bool(inside):
-        later = [(at, depth) for at, depth in breaks if at > start]
-        fitting = [(at, depth) for at, depth in later if at - start <= width - 4 * bool(inside)] or later[:1]
-        if not fitting:
-            break
-        end, depth = min(fitting, key=lambda place: (place[1], -place[0]))
-        lines.append("    " * bool(inside) + code[start:end])
-        start, inside = end + 1, depth
-    return [*lines, "    " * bool(inside) + code[start:]]

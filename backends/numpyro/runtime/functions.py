@@ -34,29 +34,32 @@ def beta_fraction(a: Any, b: Any, x: Any) -> Any:
     return jnp.exp(a * jnp.log(x) + b * jnp.log1p(-x) - log_beta) * fraction / a
 
 
-def beta_inc_slopes(a: Any, b: Any, x: Any) -> Any:
-    """The derivatives of beta_inc in its three arguments, along a last axis."""
+@jax.jit
+def beta_inc_with_slopes(a: Any, b: Any, x: Any) -> tuple[Any, Any]:
+    """beta_inc, and its derivatives in the three arguments along a last axis."""
     inside = (x > 0) & (x < 1)
-    x = jnp.where(inside, x, 0.5)
     flip = x > (a + 1) / (a + b + 2)
 
     def shifted(by: Any) -> Any:
-        p, q, u = a + by[0], b + by[1], x + by[2]
-        lower = beta_fraction(jnp.where(flip, q, p), jnp.where(flip, p, q), jnp.where(flip, 1 - u, u))
-        return jnp.where(inside, jnp.where(flip, -lower, lower), 0.0)
+        p, q, u = a + by[0], b + by[1], jnp.where(inside, x, 0.5) + by[2]
+        tail = beta_fraction(jnp.where(flip, q, p), jnp.where(flip, p, q), jnp.where(flip, 1 - u, u))
+        value = jnp.where(inside, jnp.where(flip, 1 - tail, tail), jnp.clip(x, 0, 1))
+        return value, value
 
-    return jax.jacfwd(shifted)(jnp.zeros(3))
+    slopes, value = jax.jacfwd(shifted, has_aux=True)(jnp.zeros(3))
+    return value, slopes
 
 
 def beta_inc(a: Any, b: Any, x: Any) -> Any:
     """The regularised incomplete beta function. JAX's own has no derivative in its shapes."""
 
     def with_tangent(primals: Any, tangents: Any) -> Any:
-        return function(*primals), jnp.sum(beta_inc_slopes(*primals) * jnp.stack(tangents, -1), axis=-1)
+        value, slopes = beta_inc_with_slopes(*primals)
+        return value, jnp.sum(slopes * jnp.stack(tangents, -1), axis=-1)
 
-    function = jax.custom_jvp(special.betainc)
+    function = jax.custom_jvp(lambda *primals: beta_inc_with_slopes(*primals)[0])
     function.defjvp(with_tangent)
-    return function(*(part.astype(float) for part in jnp.broadcast_arrays(a, b, x)))
+    return function(*stack(a, b, x, axis=0))
 
 
 def stack(*entries: Any, axis: int = -1) -> Any:
