@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def _count(model: Model) -> str:
 
 def _data(model: Model) -> Iterator[str]:
     layout = model.layout
-    unnamed = ", or else what the table has" if layout.default_columns else ""
+    unnamed = ", or else the table's only unclaimed columns" if layout.default_columns else ""
     yield f"observed: {', '.join(column.source for column in model.observed)}{unnamed}"
     observed = {column.source for column in model.observed}
     if read := dict.fromkeys(column.source for column in model.features if column.source not in observed):
@@ -138,7 +139,8 @@ def _transitions(model: Model, write: Notation) -> Iterator[str]:
         yield f"free: {write.arg(link)}, with a row for each origin"
     for label, row in zip(states, model.allowed, strict=True):
         if sum(row) < model.K - bool(model.durations):
-            yield f"from {label} only to: {', '.join(s for s, ok in zip(states, row, strict=True) if ok) or 'none'}"
+            targets = ", ".join(compress(states, row))
+            yield f"from {label} only to {targets}" if targets else f"{label} is never left"
 
 
 def _stays(model: Model, write: Notation) -> Iterator[str]:
@@ -153,9 +155,10 @@ def _stays(model: Model, write: Notation) -> Iterator[str]:
         if columns_in(law.parts):
             yield "  with a mean that follows the covariates of the stay's first row"
         elif means is not None:
-            low, middle, high = np.quantile(means[:, k], [0.05, 0.5, 0.95])
-            spread = f" under the priors (90% from {low:.3g} to {high:.3g})"
-            yield f"  mean {middle:.4g} rows" if low == high else f"  mean about {middle:.2g} rows{spread}"
+            ends = np.quantile(means[:, k], [0.05, 0.5, 0.95])
+            low, middle, high = (number(float(f"{end:.2g}")) for end in ends)
+            spread = f"about {middle} rows under the priors (90% from {low} to {high})"
+            yield f"  mean {spread if np.ptp(ends) else f'{ends[1]:.4g} rows'}"
 
 
 def _mean_stays(model: Model) -> NDArray[Any] | None:

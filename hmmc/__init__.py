@@ -1,6 +1,6 @@
 """Bayesian hidden Markov and semi-Markov models, compiled to Stan or NumPyro.
 
-Every density and link of the language is a function here too, as in `hmmc.Poisson(lambda_=hmmc.Gamma(2, 0.1))`.
+Every density and link of the language is a function here too: `hmmc.Poisson(lambda_=hmmc.Gamma(2, 0.1))`.
 Names load on first use, so that importing the package costs nothing.
 """
 

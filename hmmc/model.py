@@ -102,7 +102,7 @@ class Model:
         return import_module(f"hmmc.backends.{check_backend(to)}.data").program_data(self.ir, self.bind(data))
 
     def fix(self, values: Mapping[str, Any]) -> Self:
-        """This model with parameters held at values: by entry, as `{"mu[1]": 0}`, or whole, as `{"mu": [0, 3]}`."""
+        """This model with parameters held at values, given as `{"mu[1]": 0}` or as `{"mu": [0, 3]}`."""
         return type(self)(self.text, self.origin, self._overrides, self._fixed | dict(values))
 
     def bind(self, data: Any, encoding: "Encoding | None" = None, *, observed: bool = True) -> "Data":
@@ -163,8 +163,8 @@ class Model:
         if self.ir.parameters:
             names = ", ".join(dict.fromkeys(f"`{parameter.name}`" for parameter in self.ir.parameters))
             raise HmmcError(
-                f"For {purpose} every parameter needs a value, and these have none: {names}. Fit the model, or "
-                "write numbers in their place, with `InitialFixed` and `TransitionFixed` for the chain."
+                f"For {purpose} every parameter needs a value, and these have none: {names}. Fit the model, "
+                "or write numbers in their place, with `InitialFixed` and `TransitionFixed` for the chain."
             )
 
     def log_density(self, data: Any) -> "LogDensity":

@@ -10,7 +10,7 @@ import sympy
 from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.limits import MAX_DEPTH, MAX_ENTRIES, MAX_TERMS
 from hmmc.compiler.check.values import Given, Matrix, Mistake, Value, describe, specs_of, to_expr
-from hmmc.compiler.functions import InvLogit, Phi
+from hmmc.compiler.functions import InvLogit, Phi, where
 from hmmc.compiler.symbols import Column, Expr
 from hmmc.grammar.diagnostics import Span
 
@@ -56,10 +56,10 @@ def apply_operator(draft: Draft, symbol: str, left: Given, right: Given, span: S
 def choose(draft: Draft, span: Span, test: Given, yes: Given, no: Given) -> Value:
     def symbolic(test: Expr, yes: Expr, no: Expr) -> Expr:
         if isinstance(test, sympy.Piecewise) and [branch.expr for branch in test.args] == [1, 0]:
-            return sympy.Piecewise((yes, test.args[0].cond), (no, True))
+            return where(test.args[0].cond, yes, no)
         if test.has(sympy.Piecewise) and draft.bounds(test) == (0, 1):
             return test * yes + (1 - test) * no
-        return sympy.Piecewise((yes, _comparison("!=", test, sympy.S.Zero, span)), (no, True))
+        return where(_comparison("!=", test, sympy.S.Zero, span), yes, no)
 
     return entrywise(draft, lambda test, yes, no: yes if test else no, symbolic, span, test, yes, no)
 
@@ -143,7 +143,7 @@ def _comparison(symbol: str, left: Expr, right: Expr, span: Span) -> Expr:
 
 
 def _indicator(symbol: str, left: Expr, right: Expr, span: Span) -> Expr:
-    return sympy.Piecewise((1, _comparison(symbol, left, right, span)), (0, True))
+    return where(_comparison(symbol, left, right, span), sympy.S.One, sympy.S.Zero)
 
 
 def _text_equals(draft: Draft, left: Value, right: Value, span: Span) -> Value:

@@ -39,7 +39,7 @@ def is_non_negative(draft: Draft, expr: Expr) -> bool:
     unknowns = _unknowns(expr)
     if len(unknowns) > _MAX_UNKNOWNS:
         return False
-    expr = expr.xreplace({unknown: _over_positives(draft, unknown) for unknown in unknowns})
+    expr = _substituted(expr, {unknown: _over_positives(draft, unknown) for unknown in unknowns})
     return _is_small(expr) and bool(draft.bounds.stays_in(sympy.factor(expr), NON_NEGATIVE))
 
 
@@ -52,8 +52,7 @@ def total(draft: Draft, entries: tuple[Expr, ...]) -> Expr:
     if result.is_number:
         return result
     result = _as_ratio(draft, result)
-    stand_ins = {unknown: sympy.Dummy() for unknown in _unknowns(result)}
-    plain = result.xreplace(stand_ins)
+    plain = _substituted(result, {unknown: sympy.Dummy() for unknown in _unknowns(result)})
     if _is_small(plain) and (simple := sympy.cancel(plain)).is_number:
         return simple
     if len(result.atoms(sympy.Piecewise)) in range(1, _MAX_UNKNOWNS):
@@ -93,6 +92,11 @@ def _unknowns(expr: Expr) -> set[Expr]:
     if isinstance(expr, sympy.exp) and expr.exp.could_extract_minus_sign():
         return {sympy.exp(-expr.exp)}
     return set() if expr.is_Rational else {expr}
+
+
+def _substituted(expr: Expr, values: dict[Expr, Expr]) -> Expr:
+    inverses = {1 / unknown: 1 / value for unknown, value in values.items() if isinstance(unknown, sympy.exp)}
+    return expr.xreplace(values | inverses)
 
 
 def _over_positives(draft: Draft, unknown: Expr) -> Expr:

@@ -59,6 +59,7 @@ class Scope:
         self._depth += 1
         result = Given(Broken(), node.span)
         with self.draft.reporting():
+            self.draft.spend(1, node.span)
             if self._depth > MAX_DEPTH:
                 raise Mistake(
                     f"expressions and abbreviations may be nested at most {MAX_DEPTH} deep", node.span

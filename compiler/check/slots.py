@@ -93,7 +93,7 @@ def shaped(slot: Slot, given: Given) -> Arg:
         if slot.batch and is_line and (len(cells), 1) == shape:
             return to_arg(tuple((cell,) for cell in cells))
     wanted = ["one number", "a vector of {}", "a {} x {} matrix"][len(shape)].format(*shape)
-    hint = ""
+    hint = f"Write it as in `rep(1, {shape[0]})`." if shape else "Give a number, a prior or an expression."
     if not shape and isinstance(value, tuple):
         hint = "For one value per state, index it with `[state]`, or chain one density per state with `+`."
     elif slot.batch:
@@ -130,7 +130,7 @@ def require(draft: Draft, place: Place, expr: Expr, domain: Domain, subject: str
         return
     wanted = f"{subject} must be {describe_domain(domain)}"
     if expr.is_number:
-        raise Mistake(f"{wanted}, not {describe(float(expr))}", span)
+        raise Mistake(f"{wanted}, not {describe(float(expr))}", span, "A fixed value must lie in its domain.")
     columns = [column for column in columns_in(expr) if not column.factor]
     probed = Bounds(draft.arrays.__getitem__, {column.name: _PROBES for column in columns})
     if columns and (not refs_in(expr) or probed.stays_in(expr, domain).any()):

@@ -142,7 +142,7 @@ def whole_number(given: Given, subject: str, lowest: int, highest: int) -> int:
     value = value[0] if isinstance(value, tuple) and len(value) == 1 else value
     if not (isinstance(value, float) and value.is_integer() and lowest <= value <= highest):
         message = f"{subject} must be a whole number from {lowest} to {highest:,}, not {describe(value)}"
-        raise Mistake(message, given.span)
+        raise Mistake(message, given.span, f"Write it as in `{max(lowest, min(2, highest))}`.")
     return int(value)
 
 

@@ -9,7 +9,7 @@ from hmmc.compiler.data.read import SEQUENCE
 from hmmc.compiler.ir import Model
 from hmmc.grammar.diagnostics import DataError, near_spelling
 
-_ROW_NAMES = re.compile(r"|Unnamed: \d+|\.\.\.1|rownames")  # as R, pandas and readr head them
+ROW_NAMES = re.compile(r"|Unnamed: \d+|\.\.\.1|rownames")  # as R, pandas and readr head them
 _SHOWN_HEADERS = 15
 
 
@@ -52,6 +52,12 @@ def match_headers(
     return names
 
 
+def find_header(name: str, headers: Sequence[str]) -> str:
+    if (header := _find(name, headers)) is None:
+        raise _absent(name, headers, "")
+    return header
+
+
 def _find(name: str, headers: Sequence[str]) -> str | None:
     found = [h for h in headers if h == name] or [h for h in headers if folded(h) == folded(name) != ""]
     if len(found) > 1:
@@ -72,7 +78,7 @@ def _default_columns(
         if all(fitted.values()):
             return {name: header for name, header in fitted.items() if header}
     claimed = {*names.values(), SEQUENCE, *(_find(name, headers) for name in model.covariates)}
-    spare = [h for h in headers if h not in claimed and not _ROW_NAMES.fullmatch(h)]
+    spare = [h for h in headers if h not in claimed and not ROW_NAMES.fullmatch(h)]
     if len(spare) > len(wanted):
         spare = [h for h in spare if h not in ("state", "remaining")]  # as `simulate` adds them
     if observed and len(spare) == len(set(spare)) == len(wanted):

@@ -1,4 +1,4 @@
-"""The commands that need a model alone."""
+"""The commands that write, read and print a model."""
 
 import json
 from pathlib import Path
@@ -90,4 +90,25 @@ def simulate(
     shared.print_table(table, output)
 
 
-COMMANDS = [check, explain, compile_, simulate]
+@click.command()
+@shared.data_argument
+@click.option(
+    "-K", "states", type=click.IntRange(1), default=2, show_default=True, help="The number of states."
+)
+@shared.columns_option
+@shared.sequence_option
+@shared.output_option("the model")
+def init(data: str, states: int, columns: str | None, sequence: str | None, output: str | None) -> None:
+    """Draft a model from a table, to edit."""
+    from hmmc.starter import draft_model
+
+    if output and Path(output).is_file():
+        raise HmmcError(f"`{output}` exists, and may hold your edits. Remove it, or name another file.")
+    text = draft_model(data, states, **shared.overrides((), columns, sequence))
+    if output:
+        write_text(output, text)
+    else:
+        click.echo(text, nl=False)
+
+
+COMMANDS = [init, check, explain, compile_, simulate]

@@ -36,8 +36,8 @@ interval_option = click.option(
 _set_option = click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Replace an argument or abbreviation: K=3."
 )
-_columns_option = click.option("--columns", metavar="A,B", help="The observed columns.")
-_sequence_option = click.option("--sequence", metavar="COLUMN", help="The column that separates sequences.")
+columns_option = click.option("--columns", metavar="A,B", help="The observed columns.")
+sequence_option = click.option("--sequence", metavar="COLUMN", help="The column that separates sequences.")
 
 
 def output_option(what: str, *, required: bool = False) -> Callable[[Command], Command]:
@@ -48,7 +48,7 @@ def output_option(what: str, *, required: bool = False) -> Callable[[Command], C
 
 def overriding(command: Command) -> Command:
     """Adds the options that `overrides` reads."""
-    return _set_option(_columns_option(_sequence_option(command)))
+    return _set_option(columns_option(sequence_option(command)))
 
 
 def overrides(settings: tuple[str, ...], columns: str | None, sequence: str | None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from hmmc.compiler.ir import Model, Values
 
 
 def log_likelihood(model: Model, data: Data, values: Values, backend: str) -> float:
-    """Stan runs its own program. For NumPyro it is the CPU recursion that `fit` gives it, with no JAX to load."""
+    """Stan runs its own program. For NumPyro it is the CPU recursion that `fit` uses, without JAX."""
     if backend == "stan":
         from hmmc.backends.stan import run
 
