@@ -70,7 +70,11 @@ def plain_numbers(column: pd.Series) -> NDArray[Any] | None:
             return None
         return np.where((cells == "") | (cells == "NA"), "nan", cells).astype(np.float64)
     except (TypeError, ValueError):
+        if any(_numeral(text) is None and "," not in text for text in labels(column.head(20))[1]):
+            return None  # spares labelling every cell of a column of dates or names
         codes, texts = labels(column)
+        if any("," in text and _GROUPED.fullmatch(text) for text in texts):  # so 1,234 is not 1.234
+            texts = [f"{text}.0" if _GROUPED.fullmatch(f"{text}.0") else text for text in texts]
         values = [_numeral(text) for text in texts]
         return None if None in values else np.array([*values, np.nan])[codes]
 

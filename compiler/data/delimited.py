@@ -126,10 +126,10 @@ def _cells(body: list[str], delimiter: str, width: int, skipped: int) -> pd.Data
         start = re.search(r"row (\d+)", str(error))
         line = f" near line {skipped + int(start[1])}" if start else ""
         raise DataError(f"a quotation mark{line} is never closed.") from None
-    spare = table.pop(width).to_numpy() != ""
+    spare = table.iloc[:, width].to_numpy() != ""
     if spare.any():
         raise _too_long(skipped + int(spare.argmax()), width)
-    return table.iloc[1:].reset_index(drop=True)
+    return table.iloc[1:, :width].reset_index(drop=True)
 
 
 def _too_long(line: int, width: int) -> DataError:
@@ -159,8 +159,9 @@ def _refuse_thousands_points(table: pd.DataFrame, header: list[str], wanted: Col
     for name, (_, cells) in zip(header, table.items(), strict=True):
         text = "\n".join(cells) if folded(name) in names or len(header) <= 2 else ""
         if (found := re.search(r"(?m)^.*\d\..*", text)) and _may_group_by_points(text):
+            row = text.count("\n", 0, found.start()) + 1
             raise DataError(
-                f"row {text.count(chr(10), 0, found.start()) + 1}, column `{name}`: `{found[0]}` is ambiguous: "
+                f"row {row}, column `{name}`: `{found[0]}` is ambiguous: "
                 "the point may separate thousands or decimals. Save the table with commas between its cells, "
                 "or with no thousands separator."
             )

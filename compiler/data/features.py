@@ -64,7 +64,8 @@ class FeatureReader:
         levels = self.encoding.levels[source] = (*(levels or ()), *new)
         if not levels:
             raise DataError(f"column `{series.name}` is empty, so it has no levels.")
-        return np.append(pd.Index(levels, dtype=object).get_indexer(texts), np.nan)[codes]
+        positions = {level: position for position, level in enumerate(levels)}
+        return np.array([*(positions[text] for text in texts), np.nan])[codes]
 
     def _given_levels(self, source: str) -> tuple[str, ...] | None:
         written = (axis.labels for _, axis in _level_axes(self.model, source) if axis.labels)

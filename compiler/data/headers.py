@@ -34,7 +34,7 @@ def match_headers(
     names = {
         name: header
         for name in observed_names(model) + other_names(model)
-        if (header := _find(name, headers)) is not None
+        if (header := find_header(name, headers)) is not None
     }
     optional = set() if observed else set(observed_names(model))
     if model.layout.known and (encoding is not None or not observed):
@@ -53,12 +53,18 @@ def match_headers(
 
 
 def find_header(name: str, headers: Sequence[str]) -> str:
-    if (header := _find(name, headers)) is None:
+    if (header := find_header(name, headers)) is None:
         raise _absent(name, headers, "")
     return header
 
 
-def _find(name: str, headers: Sequence[str]) -> str | None:
+def require_header(name: str, headers: Sequence[str]) -> str:
+    if (header := find_header(name, headers)) is None:
+        raise _absent(name, headers, "")
+    return header
+
+
+def find_header(name: str, headers: Sequence[str]) -> str | None:
     found = [h for h in headers if h == name] or [h for h in headers if folded(h) == folded(name) != ""]
     if len(found) > 1:
         raise DataError(f"{len(found)} columns of the table are headed `{name}`. Rename all but one.")
@@ -74,10 +80,10 @@ def _default_columns(
     """
     wanted = observed_names(model)
     if encoding is not None and encoding.headers:
-        fitted = {name: _find(header, headers) for name, header in encoding.headers.items()}
+        fitted = {name: find_header(header, headers) for name, header in encoding.headers.items()}
         if all(fitted.values()):
             return {name: header for name, header in fitted.items() if header}
-    claimed = {*names.values(), SEQUENCE, *(_find(name, headers) for name in model.covariates)}
+    claimed = {*names.values(), SEQUENCE, *(find_header(name, headers) for name in model.covariates)}
     spare = [h for h in headers if h not in claimed and not ROW_NAMES.fullmatch(h)]
     if len(spare) > len(wanted):
         spare = [h for h in spare if h not in ("state", "remaining")]  # as `simulate` adds them

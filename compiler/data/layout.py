@@ -18,7 +18,7 @@ def sequence_codes(column: pd.Series) -> np.ndarray:
     """Number the sequences from 0, in order of first appearance."""
     codes = pd.factorize(column)[0]
     if (codes < 0).any():
-        row = column.index[np.argmax(codes < 0)]
+        row = column.index[int(np.argmax(codes < 0))]
         raise ValueError(f"row {row}, column `{column.name}`: the cell is empty. Name the row's sequence.")
     return codes.astype(np.int64, copy=False)
 
@@ -57,12 +57,12 @@ def parse_dates(column: pd.Series) -> pd.Series:
         formats = [order + year + clock for order in orders]
     elif re.search(r"[A-Za-z]{3}", text.iloc[0]) and text.str.contains(r"\d{4}|\d\W+\w+\W+\d").all():
         formats = ["mixed"]  # the month has a name, so it cannot be taken for the day
-    readings = [pd.to_datetime(text, format=form, errors="coerce", utc=True) for form in formats]
+    readings = [pd.to_datetime(text.astype(object), format=f, errors="coerce", utc=True) for f in formats]
     best, *others = sorted(readings, key=lambda dates: dates.isna().sum())
     if best.isna().any():
-        at, problem = np.argmax(best.isna()), "is not a date like the others"
+        at, problem = int(best.isna().argmax()), "is not a date like the others"
     elif others and others[0].notna().all() and (others[0] != best).any():
-        at, problem = np.argmax(others[0] != best), "is ambiguous: the day or the month may come first"
+        at, problem = int((others[0] != best).argmax()), "is ambiguous: day or month may come first"
     else:
         return best.dt.tz_localize(None)
     place = f"row {column.index[at]}, column `{column.name}`"

@@ -36,7 +36,7 @@ def has_lags(
 def scored_rows(
     model: Model, present: dict[str, NDArray[Any]], starts: NDArray[Any]
 ) -> dict[str, NDArray[Any]]:
-    scored = {}
+    scored: dict[str, NDArray[Any]] = {}
     for emission in model.emissions:
         ok = has_lags(model, emission, present, starts)
         scored |= {column.name: present[column.name] & ok for column in emission.columns}

@@ -48,7 +48,7 @@ def read_observed(
             raise DataError(
                 f"column `{series.name}` has {len(known)} labels ({listed(known)}), but its density has "
                 f"{count} categories. Give it more, or mend the labels: the rarest is `{texts[rarest]}`, "
-                f"first in row {series.index[np.argmax(codes == rarest)]}."
+                f"first in row {series.index[int(np.argmax(codes == rarest))]}."
             )
     for code, text in enumerate(texts):
         if text not in known:

@@ -97,7 +97,7 @@ def _as_frame(source: Any) -> pd.DataFrame:
         frame = (source.to_frame() if hasattr(source, "to_frame") else source).lazy().collect()
         source = {c.name: c.to_numpy() if c.dtype.is_numeric() else c.to_list() for c in frame}
     elif np.ma.isMaskedArray(source):
-        source = source.astype(float).filled(np.nan)
+        source = np.ma.filled(source.astype(float), np.nan)
     elif not isinstance(source, pd.DataFrame | pd.Series) and hasattr(source, "to_pandas"):
         source = source.to_pandas()
     try:
@@ -115,7 +115,7 @@ def _read_file(source: Any, wanted: Sequence[str]) -> pd.DataFrame:
         if source == "-" or hasattr(source, "read"):
             content = (sys.stdin.buffer if source == "-" else source).read()
         else:
-            name = os.fspath(source)
+            name = os.fsdecode(source)
             content = Path(source).expanduser().read_bytes()
         return _parse(content.encode() if isinstance(content, str) else content, wanted)
     except OSError as error:
@@ -156,7 +156,7 @@ def _refuse_totals(table: pd.DataFrame) -> None:
     """A spreadsheet's last line would otherwise pass for one more observation."""
     last = table.iloc[-1, 0] if table.size else ""
     if label(last).lower().rstrip(":") in _TOTALS and (table.iloc[:, 0] == last).sum() == 1:
-        raise DataError(f"row {len(table)} begins with `{last}`, so it is a summary and not data. Delete it.")
+        raise DataError(f"row {len(table)} begins with `{label(last)}`, so it is a summary. Delete it.")
 
 
 def _read_workbook(content: bytes, wanted: Sequence[str]) -> pd.DataFrame:

@@ -16,7 +16,7 @@ def write_table(table: pd.DataFrame, stream: TextIO) -> None:
     safe = table.rename(columns=_as_text)
     for position, (_, column) in enumerate(table.items()):
         if column.dtype.kind == "O" and any(_as_text(cell) is not cell for cell in column.unique()):
-            safe.isetitem(position, column.astype(object).map(_as_text))
+            safe.isetitem(position, column.astype(object).map(_as_text).to_numpy())
     # Reading drops empty rows at the end, so a missing step there must show.
     empty = empty_rows(table)
     missing = "NA" if len(empty) and empty[-1] == len(table) - 1 else ""

@@ -133,7 +133,7 @@ def _between(values: NDArray[Any], lower: NDArray[Any], upper: NDArray[Any]) -> 
 def _cut(reader: Reader, law: Law, rng: np.random.Generator, size: int | None) -> NDArray[Any]:
     """By rejection, and by inversion for whatever that leaves, which keeps far tails exact."""
 
-    def proposed(some: Law) -> tuple[NDArray[Any], NDArray[Any]]:
+    def proposed(some: Law) -> tuple[NDArray[Any], Any]:
         values = _uncut(some, rng, size)
         return values, _between(values, *some.cuts).reshape(some.n, -1).all(axis=1)
 

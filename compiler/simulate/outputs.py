@@ -50,7 +50,7 @@ def as_table(model: Model, data: Data, simulation: Simulation) -> pd.DataFrame:
     The model can be fitted to it as it stands. So where the model itself reads a column called `state` or
     `remaining`, that keeps its name, and the hidden one ends in `_simulated`.
     """
-    steps = _steps_of_rows(data)
+    steps = steps_of_rows(data)
     table = cells.typed(_filled_template(model, data, simulation))
     hidden = {"state": _state_labels(model)[simulation.states[steps]]}
     if simulation.remaining is not None:
@@ -60,7 +60,8 @@ def as_table(model: Model, data: Data, simulation: Simulation) -> pd.DataFrame:
     return table.assign(**{f"{name}_simulated" if name in table else name: v for name, v in hidden.items()})
 
 
-def _steps_of_rows(data: Data) -> NDArray[Any]:
+def steps_of_rows(data: Data) -> NDArray[Any]:
+    """Each table row's place in time order."""
     steps = np.empty(len(data.table), dtype=np.int64)
     steps[data.rows[data.rows >= 0]] = np.flatnonzero(data.rows >= 0)
     return steps
@@ -72,7 +73,7 @@ def _state_labels(model: Model) -> NDArray[Any]:
 
 
 def _filled_template(model: Model, data: Data, simulation: Simulation) -> pd.DataFrame:
-    steps, known = _steps_of_rows(data), model.layout.known
+    steps, known = steps_of_rows(data), model.layout.known
     simulated = {data.names[column.source] for column in model.observed} | {data.names.get(known or "")}
     read = {*data.names.values(), SEQUENCE} - simulated
     columns = {header: column.array for header, column in data.table.items() if header in read}

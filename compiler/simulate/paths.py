@@ -62,7 +62,7 @@ class Walk:
         table = np.empty((len(self.free), self.evaluator.model.K), dtype=np.int16)
         for origin, weights in enumerate(self._matrices(self.free)):
             table[:, origin] = pick(weights, self.rng, len(self.free))
-        return table.data.__getitem__  # type: ignore[return-value]
+        return table.data.__getitem__
 
     def _move_now(self, key: tuple[int, int]) -> int:
         i, origin = key
@@ -73,7 +73,7 @@ class Walk:
             return lambda _: 1
         if self.evaluator.model.duration_features:
             table = np.array([self._lengths(state, self.free) for state in range(len(self.durations))])
-            return np.ascontiguousarray(table.T).data.__getitem__  # type: ignore[return-value]
+            return np.ascontiguousarray(table.T).data.__getitem__
         pools = [self._pool(state) for state in range(len(self.durations))]
         return lambda key: next(pools[key[1]])
 

@@ -37,7 +37,7 @@ def test_default_columns_are_y_or_the_only_unclaimed_ones():
 
 
 def test_a_misspelt_column_gets_a_hint():
-    with pytest.raises(DataError, match="no column `count`.*Did you mean `counts`"):
+    with pytest.raises(DataError, match=r"no column `count`.*Did you mean `counts`"):
         bind(model(options='columns = "count"'), {"counts": [1]})
 
 
@@ -68,9 +68,9 @@ def test_text_categories_are_sorted_and_kept():
     assert data.encoding.categories == {"y": ("fog", "rain", "sun")}
     assert data.arrays["y"][data.scored["y"]].tolist() == [3, 1, 2]
     assert bind(weather, {"y": ["sun"]}, data.encoding).arrays["y"] == [3]
-    with pytest.raises(DataError, match="row 2, column `y`: `Rain` is not one of.*Did you mean `rain`"):
+    with pytest.raises(DataError, match=r"row 2, column `y`: `Rain` is not one of.*Did you mean `rain`"):
         bind(weather, {"y": ["sun", "Rain"]}, data.encoding)
-    with pytest.raises(DataError, match="4 labels.*3 categories.*rarest is `d`, first in row 7"):
+    with pytest.raises(DataError, match=r"4 labels.*3 categories.*rarest is `d`, first in row 7"):
         bind(weather, {"y": list("abcabcd")})
     with pytest.raises(DataError, match=r"row 3, column `y`: `\?` is text, but other categories are numbers"):
         bind(weather, {"y": ["1", "3", "?"]})
@@ -109,7 +109,7 @@ def test_a_comparison_with_text_that_never_occurs_is_a_typo_only_at_fitting():
     data = bind(males, {"y": [1, 2], "sex": ["male", "female"]})
     assert feature(males, data).tolist() == [1, 0]
     assert feature(males, bind(males, {"y": [1], "sex": ["female"]}, data.encoding)) == [0]
-    with pytest.raises(DataError, match="never holds.*Did you mean `Male`"):
+    with pytest.raises(DataError, match=r"never holds.*Did you mean `Male`"):
         bind(males, {"y": [1, 2], "sex": ["Male", "Female"]})
 
 
@@ -182,14 +182,14 @@ def test_a_value_outside_every_states_support_is_named(density, good, bad, says)
 
 def test_trials_bound_their_counts():
     binomial = model("Binomial(0.5, n)", 'R = 1, covariates = "n"')
-    with pytest.raises(DataError, match="row 3, column `y`: 3 is outside.*up to 2"):
+    with pytest.raises(DataError, match=r"row 3, column `y`: 3 is outside.*up to 2"):
         bind(binomial, {"y": [5, NA, 3], "n": [5, NA, 2]})
-    with pytest.raises(DataError, match="row 1.*`n` is 2.5"):
+    with pytest.raises(DataError, match=r"row 1.*`n` is 2.5"):
         bind(binomial, {"y": [1], "n": [2.5]})
     multinomial = model("Multinomial(c(0.2, 0.3, 0.5), 5)", "R = 3")
     assert bind(multinomial, np.array([[1, 2, 2], [1, NA, 1]])).T == 2
     for row in ([1, 1, 1], [4, NA, 2]):
-        with pytest.raises(DataError, match="row 2, columns `y1`, `y2`, `y3`: the values add up to [36], "):
+        with pytest.raises(DataError, match=r"row 2, columns `y1`, `y2`, `y3`: the values add up to [36], "):
             bind(multinomial, np.array([[1, 2, 2], row]))
 
 
@@ -206,7 +206,7 @@ def test_a_template_needs_covariates_but_no_observations():
     reads = model("Gaussian(x, 1)", 'R = 1, covariates = "x"')
     assert bind(reads, {"x": [1, 2], "note": ["a", "b"]}, observed=False).scored["y"].all()
     assert bind(reads, {"x": [1, 2], "y": [NA, 1]}, observed=False).scored["y"].tolist() == [False, True]
-    with pytest.raises(DataError, match="reads `x`.*--like"):
+    with pytest.raises(DataError, match=r"reads `x`.*--like"):
         blank(reads, 5)
     with pytest.raises(DataError, match="no observations"):
         bind(reads, {"x": [1, 2], "y": [NA, NA]})

@@ -49,7 +49,7 @@ def test_a_cut_prior(prior, cdf):
 
 
 def test_an_improper_prior_is_refused_by_name():
-    with pytest.raises(HmmcError, match="`mu` cannot be drawn.*ImproperUniform"):
+    with pytest.raises(HmmcError, match=r"`mu` cannot be drawn.*ImproperUniform"):
         draws("mu", "K = 1, R = 1, observation = Gaussian(ImproperUniform(), 1)")
 
 

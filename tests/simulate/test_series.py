@@ -185,7 +185,8 @@ def test_bad_starting_values_get_a_message():
 
 def test_the_table_binds_to_the_same_data_with_the_templates_gaps_and_known_rows():
     arguments = """states = c("calm", "wild"), sequence = "id", time = "t", step = 1, known = "seen",
-        observation = list(sky = Categorical(c(0.3, 0.7)), n = Poisson(exp((lag(sky) == "sun") + scale(lag(n)) / 9)))"""
+        observation = list(sky = Categorical(c(0.3, 0.7)),
+                           n = Poisson(exp((lag(sky) == "sun") + scale(lag(n)) / 9)))"""
     template = io.StringIO(
         "id,t,sky,n,seen,note\n007,4,sun,1,,a\n8,1,rain,2,1|2,b\n007,1,rain,,wild,c\n007,2,,4,,d\n"
         "8,2,sun,3,calm,e\n007,5,sun,0,,f\n8,3,sun,7,,g\n"
