@@ -4,6 +4,7 @@
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -13,7 +14,6 @@ import numpy as np
 from hmmc.compiler import formula
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.equilibrium import equilibrium
-from hmmc.compiler.functions import where
 from hmmc.compiler.ir import Axis, Density, Logit, Model, Parameter, Prior, Stationary
 from hmmc.compiler.numeric import NUMPY, Array, Library
 from hmmc.compiler.reader import POINT, Arrays, Reader
@@ -169,9 +169,7 @@ class Evaluator(Reader):
 
 def _log_pmf(density: Density, count: Expr) -> Expr:
     """Also below and above the family's support, where its formula does not hold."""
-    support = density.family.support
-    inside = (count >= support.lower) & (count <= support.upper)
-    return where(inside, formula.log_density(density, where(inside, count, support.lower)), -np.inf)
+    return formula.log_density(replace(density, fenced=True), count)
 
 
 def _prior_factors(

@@ -37,8 +37,19 @@ def spelled_out(density: Density, model: Model) -> Density:
 
 @lru_cache(maxsize=1024)
 def log_density(density: Density, y: Expr) -> Expr:
-    """For any y in the family's `support`; outside the cut or the limits that arguments set, it is -inf."""
+    """For any y in the family's `support`, or any at all if the density is `fenced`.
+
+    Outside the cut, or the limits that arguments set, it is -inf.
+    """
     y = sympy.sympify(y)
+    if density.fenced or density.avoids_zero:
+        inside = _in_support(density, y)
+        stand_in = density.family.support.lower if _counts(density) else HALF
+        plain = replace(density, fenced=False, avoids_zero=False)
+        return where(inside, log_density(plain, where(inside, y, sympy.nsimplify(stand_in))), -oo)
+    if density.wound:
+        centre = density.args[density.family.position("location") or 0]
+        y = centre + WrapAngle(y - centre)
     if density.zero is None:
         return _cut_log_density(density, y)
     log_zero, log_other = SafeLog(density.zero), SafeLog1m(density.zero)
@@ -95,6 +106,17 @@ def formulas_of(density: Density) -> Formulas:
 
 def _counts(density: Density) -> bool:
     return density.family.support.space == "integer"
+
+
+def _in_support(density: Density, y: Expr) -> Any:
+    support, inflated = density.family.support, density.zero is not None
+    lower, upper = (sympy.nsimplify(end) for end in (support.lower, support.upper))
+    tests = [sympy.Ne(y, 0)] if density.avoids_zero else []
+    if inflated or lower != -oo:
+        tests.append(y >= 0 if inflated else y >= lower if support.includes_lower else y > lower)
+    if upper != oo:
+        tests.append(y <= upper if support.includes_upper else y < upper)
+    return sympy.And(*tests)
 
 
 def _on_line(density: Density, y: Expr) -> Expr:

@@ -45,6 +45,12 @@ class Density:
     lower: Expr = -sympy.oo
     upper: Expr = sympy.oo
     zero: Expr | None = None
+    # Of data, where states differ in family: another state allows values outside this family's support,
+    fenced: bool = False
+    # or has mass at zero, which no continuous density shares in.
+    avoids_zero: bool = False
+    # Of a prior on an angle: it is wound once round the circle, from half a turn below its location.
+    wound: bool = False
 
     @property
     def is_cut(self) -> bool:

@@ -98,7 +98,8 @@ class _Site:
         if not parts:
             return None
         density, point, frame = parts[0]
-        if point == self.name and density.family.numpyro and not self._needs_normaliser(density):
+        plain = density.family.numpyro and not (density.wound or self._needs_normaliser(density))
+        if point == self.name and plain:
             return f"{self._native(density, frame)}.log_prob"
         before = len(self.block.lines)
         terms = [(self._term(*part), part[2].rank and len(parts) > 1) for part in parts]
@@ -126,7 +127,7 @@ class _Site:
 
     def _term(self, density: Density, point: str, frame: Frame) -> str:
         family, renormalised = density.family, self._needs_normaliser(density)
-        if family.numpyro:
+        if family.numpyro and not density.wound:
             term = f"{self._native(density, frame)}.log_prob({point})"
         elif family.joint:
             args = ", ".join(self.block.code(arg, frame) for arg in density.args)

@@ -64,13 +64,13 @@ def _free_entries(parameter: Parameter, position: int | None) -> list[int]:
 def _statements(density: Density, value: str, scope: Scope, model: Model) -> list[str]:
     """The declaration keeps the value within the cut, so only the cut's probability is left to add."""
     family = density.family
-    if family.stan:
+    if family.stan and not density.wound:
         pairs = zip(family.arguments, density.args, strict=True)
         arguments = {slot.name: scope.of_rank(slot.domain.rank, arg) for slot, arg in pairs}
         listed = ", ".join(argument.format(**arguments) for argument in family.stan.arguments)
         lines = [f"{value} ~ {family.stan.name}({listed});"]
     else:
-        term = formula.log_density(Density(family, density.args), _VALUE)
+        term = formula.log_density(Density(family, density.args, wound=density.wound), _VALUE)
         lines = [f"// {value} ~ {family.name}", f"target += {scope.knowing({_VALUE: value}).scalar(term)};"]
     if (normaliser := _varying_normaliser(density, model)) is not None:
         lines += ["// The cut prior is renormalised.", f"target += {scope.scalar(-normaliser)};"]
@@ -103,4 +103,5 @@ def _without_walls(choice: Expr) -> Expr:
 def _takes_vector(density: Density, axis: Axis, model: Model) -> bool:
     """Whether one statement can cover a whole axis."""
     runs = any(running_index(axis) in ref.index for ref in refs_in(density.parts))
-    return bool(density.family.stan) and not runs and _varying_normaliser(density, model) is None
+    native = bool(density.family.stan) and not density.wound
+    return native and not runs and _varying_normaliser(density, model) is None

@@ -1,6 +1,7 @@
 """The observation model: which density describes which column in which state."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hmmc.compiler.check.densities import Key, fill_densities, settle
 from hmmc.compiler.check.draft import Draft
@@ -8,7 +9,7 @@ from hmmc.compiler.check.forms import Site, refuse_prior_options
 from hmmc.compiler.check.slots import Place
 from hmmc.compiler.check.values import Given, Listing, Mistake, Spec, describe, specs_of
 from hmmc.compiler.families.catalogue import FAMILIES
-from hmmc.compiler.ir import Emission
+from hmmc.compiler.ir import Density, Emission
 from hmmc.compiler.symbols import STATE, Column
 
 
@@ -101,6 +102,21 @@ def _emission(
         message = f"`{columns[0].source}` cannot be a count in one state and continuous in another"
         raise Mistake(message, specs[-1].span, hint)
     densities = tuple(filter(None, settle(draft, site, filled)))
+    if len({density.family.support for density in densities if density.family.support.rank}) > 1:
+        hint = "Counts, shares and real vectors each need densities of their own kind."
+        raise Mistake("these densities do not describe the same kind of vector", specs[-1].span, hint)
     if is_multivariate(specs[0]) and any(density.is_cut for density in densities):
         raise Mistake("a multivariate density of data cannot be truncated", specs[0].span)
-    return Emission(columns, densities, prefix)
+    if len({density.family.joint is None for density in densities}) > 1:
+        hint = "A `Categorical` with fixed probabilities can stand for any other density of a few counts."
+        raise Mistake("a column is `Categorical` in every state or in none", specs[-1].span, hint)
+    return Emission(columns, _side_by_side(densities), prefix)
+
+
+def _side_by_side(densities: tuple[Density, ...]) -> tuple[Density, ...]:
+    """Each state's density, ready for the values that only the others allow."""
+    if densities[0].family.support.rank:
+        return densities
+    fenced = len({density.family.support for density in densities}) > 1
+    atom = any(d.zero is not None and d.family.support.space != "integer" for d in densities)
+    return tuple(replace(d, fenced=fenced, avoids_zero=atom and d.zero is None) for d in densities)

@@ -80,6 +80,9 @@ def on_circle(prior: Density) -> Density | None:
         return replace(prior, lower=-sympy.oo, upper=sympy.oo)
     if prior.family is FAMILIES["Uniform"] or not prior.family.proper:
         return Density(FAMILIES["Uniform"], (-sympy.pi, sympy.pi))
+    centre = prior.args[location] if (location := prior.family.position("location")) is not None else None
+    if lower.is_infinite and upper.is_infinite and centre is not None and centre != 0:
+        return replace(prior, lower=centre - sympy.pi, upper=centre + sympy.pi, wound=True)
     if max(lower, -upper) < _CIRCLE_TOLERANCE - math.pi:
         return replace(prior, lower=-sympy.pi, upper=sympy.pi)
     return None

@@ -154,7 +154,7 @@ HUGE = {
     "matrix": "'hmm(2, 1, Poisson(diag(40000)))'",
     "doubling": "'x0 <- 1\\n' + ''.join(f'x{i + 1} <- c(x{i}, x{i})\\n' for i in range(99)) + MODEL",
     "chain": "'x0 <- Poisson(1)\\n' + ''.join(f'x{i + 1} <- x{i} + x{i}\\n' for i in range(99)) + MODEL",
-    "terms": "'x0 ~ Beta(1, 1)\\n' + ''.join(f'x{i + 1} <- sin(x{i}) * cos(x{i})\\n' for i in range(99)) + MODEL",
+    "terms": "'x0 ~ Beta(1, 1)\\n' + ''.join(f'x{i + 1} <- x{i} * sin(x{i})\\n' for i in range(99)) + MODEL",
     "power": "'a ~ Beta(1, 1)\\nb <- ((((3 * a)^60)^60)^60)^1e9\\n' + MODEL",
     "work": "'v <- rep(1, 40000)\\n' + ''.join(f'x{i} <- v + v\\n' for i in range(5000)) + MODEL",
     "aliases": "''.join(f'x{i} <- x{i + 1}\\n' for i in range(5000)) + 'x5000 <- 1\\n' + MODEL",

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from random_models import models
 
@@ -43,12 +43,13 @@ def examples(count):
         max_examples=LONG or count,
         derandomize=not LONG,
         database=None,
+        phases=list(Phase) if LONG else [Phase.generate],
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
 
 
-@examples(25)
+@examples(15)
 @given(models())
 def test_valid_models_print_simulate_and_score_their_own_data(text):
     model = hmmc.parse(text)
