@@ -51,7 +51,8 @@ class Slot:
 
 def describe_domain(domain: Domain) -> str:
     if domain.space == "integer":
-        return f"a whole number, {domain.lower:g} or more"
+        reach = "more" if math.isinf(domain.upper) else f"{domain.upper:g}"
+        return f"a whole number, {domain.lower:g} or {reach}"
     if math.isinf(domain.lower):
         return "finite"
     if math.isinf(domain.upper):
