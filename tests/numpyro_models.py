@@ -48,7 +48,8 @@ TEXTS = {
           observation = Gaussian(a[state] + b[state, sex] * lag(y), w[animal]),
           transition = TransitionLogit(z[animal, move] + 0.3 * (sex == "M") * log(temp)),
           initial = InitialSoftmax(vBeta = Gaussian(0, 1), v = c(1, temp)))""",
-    "by_state": """hmm(K = 3, states = c("rest", "walk", "run"), known = "seen", sequence = "trip", time = "day",
+    "by_state": """hmm(K = 3, states = c("rest", "walk", "run"),
+        known = "seen", sequence = "trip", time = "day",
         observation = list(
           y = Gaussian(Gaussian(0, 1, bounds = list(NULL, 2), ordered = TRUE), 1)
             + Gaussian(Cauchy(0, 1, bounds = list(-1, 1), ordered = TRUE), 2)

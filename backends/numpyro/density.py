@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from functools import cached_property
 from itertools import accumulate, pairwise, product
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hmmc.backends.numpyro.data import level_arrays, program_arrays
 from hmmc.backends.numpyro.executable import Executable, on_device, signature
+from hmmc.backends.numpyro.information import information
 from hmmc.backends.numpyro.program import print_program
 from hmmc.backends.numpyro.scope import Scope
 from hmmc.compiler.data.bound import Data
@@ -25,6 +26,14 @@ if TYPE_CHECKING:
     from hmmc.backends.numpyro.potential import Potential
 
 _CHUNK_NUMBERS = 4096  # in each call that converts many points
+
+
+class Inputs(NamedTuple):
+    """What the compiled programs take besides a point."""
+
+    own: dict[str, Any]  # the arrays of the generated module
+    anchors: dict[str, tuple[Any, Any]]  # for each random effect, the data's information and estimate
+    tuned: Any  # the arrays of the tuned likelihood, if that is used
 
 
 class LogDensity:
@@ -50,6 +59,16 @@ class LogDensity:
         other._bind(data)
         return other
 
+    def anchored(self, x: NDArray[Any]) -> Self:
+        """The same posterior, in coordinates that suit its random effects near `x`. Nothing is compiled.
+
+        Effects begin non-centred, which bends the posterior sharply wherever a level has many rows.
+        """
+        values, other = self.values(x), copy.copy(self)
+        anchors = {p.ident: (information(self, x, p), values[p.ident]) for p in _effects(self.model)}
+        other.inputs = self.inputs._replace(anchors=on_device(anchors))
+        return other
+
     def _bind(self, data: Data) -> None:
         self.data, parameters = data, self.model.parameters
         self._shapes = {p.ident: shape_of(p, data.encoding) for p in parameters}
@@ -57,19 +76,26 @@ class LogDensity:
         self.size = sum(sizes)
         self.coordinates = dict(zip(self._shapes, _slices(sizes), strict=True))
         self.angles = np.repeat(np.array([p.space == "circle" for p in parameters], bool), sizes)
-        self._levels = on_device(level_arrays(self._scope, data))
+        anchors = {p.ident: (np.zeros(self._shapes[p.ident]),) * 2 for p in _effects(self.model)}
         if self._portable:
-            self._faster, self.arrays = None, on_device((program_arrays(self._scope, data), None))
+            self._faster, inputs = None, Inputs(program_arrays(self._scope, data), anchors, None)
         else:
             from hmmc.backends.numpyro.tuned import tuned_likelihood
 
             tuned = tuned_likelihood(self.model, data)
-            self._faster, self.arrays = tuned.log_likelihood, (self._levels, on_device(tuned.arrays))
-        example = np.zeros(self.size), self._flags[True, True], self.arrays
+            self._faster = tuned.log_likelihood
+            inputs = Inputs(level_arrays(self._scope, data), anchors, tuned.arrays)
+        self.inputs: Inputs = on_device(inputs)
+        example = np.zeros(self.size), self._flags[True, True], self.inputs
         self._evaluate = self.compiled("evaluate", lambda: _packed(self.potential), *example)
-        self._natural_size = sum(map(math.prod, self._shapes.values()))
-        self._constrain = self._converter("constrain", self.size, self._natural_size)
-        self._unconstrain = self._converter("unconstrain", self._natural_size, self.size)
+        natural_size = sum(map(math.prod, self._shapes.values()))
+        self._constrain = self._converter("constrain", self.size, natural_size)
+        self._unconstrain = self._converter("unconstrain", natural_size, self.size)
+
+    @property
+    def _prior_inputs(self) -> Inputs:
+        levels = {name: self.inputs.own[name] for name in self._scope.levels.values()}
+        return Inputs(levels, self.inputs.anchors, None)
 
     @cached_property
     def potential(self) -> "Potential":
@@ -103,20 +129,20 @@ class LogDensity:
 
     def _packed_at(self, x: ArrayLike, prior: bool, jacobian: bool) -> NDArray[Any]:
         x = np.asarray(x, dtype=float)
-        if x.shape != (self.size,):
+        self._check_point(x.shape)
+        return np.array(self._evaluate(x, self._flags[prior, jacobian], self.inputs))
+
+    def _check_point(self, shape: tuple[int, ...]) -> None:
+        if shape != (self.size,):
             raise HmmcError(
-                f"A point of this density is a vector of {self.size} numbers, not of shape {x.shape}."
+                f"A point of this density is a vector of {self.size} numbers, not of shape {shape}."
             )
-        return np.array(self._evaluate(x, self._flags[prior, jacobian], self.arrays))
 
     def values(self, xs: ArrayLike) -> Values:
         """The parameters by ident. Any axes that lead `xs` lead each of them."""
         xs = np.asarray(xs, dtype=float)
-        if xs.shape[-1:] != (self.size,):
-            raise HmmcError(
-                f"A point of this density is a vector of {self.size} numbers, not of shape {xs.shape}."
-            )
-        flat = self._constrain(xs)
+        self._check_point(xs.shape[-1:])
+        flat = self._constrain(xs, self._prior_inputs)
         parts = zip(self._shapes.items(), _slices(list(map(math.prod, self._shapes.values()))), strict=True)
         return {ident: flat[..., part].reshape(xs.shape[:-1] + shape) for (ident, shape), part in parts}
 
@@ -126,7 +152,7 @@ class LogDensity:
         for ident, shape in self._shapes.items():
             value = np.asarray(values[ident], dtype=float)
             parts.append(value.reshape(*value.shape[: value.ndim - len(shape)], math.prod(shape)))
-        return self._unconstrain(np.concatenate(parts, axis=-1) if parts else np.zeros(0))
+        return self._unconstrain(np.concatenate(parts, axis=-1) if parts else np.zeros(0), self._prior_inputs)
 
     def constrain(self, x: ArrayLike) -> dict[str, Any]:
         """The parameters by the names that users see, such as `mu[1]`."""
@@ -137,22 +163,28 @@ class LogDensity:
             for name, index in entries(parameter, self.data.encoding)
         }
 
-    def _converter(self, name: str, before: int, after: int) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    def _converter(
+        self, name: str, before: int, after: int
+    ) -> Callable[[NDArray[Any], Inputs], NDArray[Any]]:
         """Applies a method of `Potential` along the last axis, in chunks so that one program serves."""
         if not self.model.parameters:
-            return lambda points: points
-        rows, levels = max(1, min(256, _CHUNK_NUMBERS // self._natural_size)), self._levels
-        example = np.zeros((rows, before)), levels
+            return lambda points, _: points
+        rows = max(1, min(256, _CHUNK_NUMBERS // max(before, after)))
+        example = np.zeros((rows, before)), self._prior_inputs
         program = self.compiled(name, lambda: jax.vmap(getattr(self.potential, name), (0, None)), *example)
 
-        def convert(points: NDArray[Any]) -> NDArray[Any]:
+        def convert(points: NDArray[Any], inputs: Inputs) -> NDArray[Any]:
             count = math.prod(points.shape[:-1])
             padded = np.zeros((max(1, math.ceil(count / rows)) * rows, before))
             padded[:count] = points.reshape(count, before)
-            chunks = [program(padded[start : start + rows], levels) for start in range(0, len(padded), rows)]
+            chunks = [program(padded[start : start + rows], inputs) for start in range(0, len(padded), rows)]
             return np.concatenate(chunks)[:count].reshape(*points.shape[:-1], after)
 
         return convert
+
+
+def _effects(model: Model) -> list[Parameter]:
+    return [parameter for parameter in model.parameters if parameter.random_effect]
 
 
 def _packed(potential: "Potential") -> Callable[..., Any]:

@@ -22,6 +22,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental import serialize_executable
+from jaxlib import xla_client
 
 from hmmc.backends.cache import cache_folder, content_key
 
@@ -61,6 +62,12 @@ class Executable:
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True):
             return self._compiled.result()(*arguments)
+
+
+def own_stream() -> contextlib.AbstractContextManager[Any]:
+    """Lets this thread's programs overlap others' even if JAX had begun computing before hmmc was loaded."""
+    choose = getattr(xla_client, "execution_stream_id", contextlib.nullcontext)
+    return choose(threading.get_native_id())
 
 
 def signature(arrays: Any) -> str:

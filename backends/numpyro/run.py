@@ -13,17 +13,24 @@ from hmmc.backends.cores import available_cores
 from hmmc.backends.numpyro.chain import Chain, Transitions, blank_arguments
 from hmmc.backends.numpyro.data import program_arrays
 from hmmc.backends.numpyro.density import LogDensity
-from hmmc.backends.numpyro.executable import Executable, on_device
+from hmmc.backends.numpyro.executable import Executable, on_device, own_stream
 from hmmc.backends.numpyro.program import print_program
 from hmmc.backends.numpyro.scope import Scope
 from hmmc.backends.numpyro.whitening import DENSE_SIZE, Whitening
 from hmmc.backends.sampling import Chains, Launch
 from hmmc.compiler.data.bound import Data
+from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Model, Values
+
+_MOST_PORTABLE_STAYS = 10**8  # pairs of a first and a last row; a few seconds of work
 
 
 def log_likelihood(model: Model, data: Data, values: Values) -> float:
-    """By the generated module's own portable recursion."""
+    """By the generated module's own portable recursion, unless that would sum over too many stays."""
+    if model.durations and data.T * np.diff(data.starts).max() > _MOST_PORTABLE_STAYS:
+        from hmmc.backends.numba import chain, recursions
+
+        return float(recursions.log_likelihood(chain.build_chain(Evaluator(model), values, data)).sum())
     source = print_program(model)
     parameters = {p.ident: np.asarray(values[p.ident], dtype=float) for p in model.parameters}
     arguments = on_device((parameters, program_arrays(Scope(model), data)))
@@ -69,8 +76,13 @@ class NumPyroSampler:
             value_and_grad, yes = density.potential.value_and_grad, np.True_
             return partial(run_batch, lambda x, arrays: value_and_grad(x, yes, yes, arrays))
 
-        program = density.compiled("nuts", build, density.arrays, *blank_arguments(density.size, dense))
-        return lambda *arguments: jax.tree.map(np.asarray, program(density.arrays, *arguments))
+        program = density.compiled("nuts", build, density.inputs, *blank_arguments(density.size, dense))
+
+        def transitions(*arguments: Any) -> Any:
+            with own_stream():
+                return jax.tree.map(np.asarray, program(density.inputs, *arguments))
+
+        return transitions
 
 
 def _run_together(chains: list[Chain], draws: int, advance: Callable[[int], object]) -> None:

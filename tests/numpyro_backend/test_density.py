@@ -132,6 +132,18 @@ def test_a_cut_prior_is_renormalised_as_its_end_moves():
     assert np.ptp(found - expected) < 1e-10
 
 
+def test_anchoring_changes_the_coordinates_and_not_the_posterior():
+    density = portable("panel")
+    anchor, x, _ = points(density)
+    anchored = density.anchored(anchor)
+    same = anchored.unconstrain(density.values(x))
+    natural = density.value_and_grad(x, jacobian=False)[0]
+    assert not np.allclose(same, x)
+    assert anchored.value_and_grad(same, jacobian=False)[0] == pytest.approx(natural, rel=1e-12)
+    log_jacobian = np.linalg.slogdet(differences(lambda x: free_entries(anchored, x), same))[1]
+    assert anchored.value_and_grad(same)[0] == pytest.approx(natural + log_jacobian, abs=1e-7)
+
+
 def test_an_angle_has_no_wall():
     density = portable("movement")
     x = points(density)[0]
@@ -170,8 +182,8 @@ def test_threads_get_the_same_answers():
 
 def test_impossible_data_give_minus_infinity():
     model = check_text(
-        """hmm(K = 2, observation = Uniform(0, 1) + Exponential(1, trunc = list(2, NULL)), initial = InitialFixed(c(1, 0)),
-        allowed = rbind(c(1, 1), c(0, 1)))"""
+        """hmm(K = 2, observation = Uniform(0, 1) + Exponential(1, trunc = list(2, NULL)),
+        initial = InitialFixed(c(1, 0)), allowed = rbind(c(1, 1), c(0, 1)))"""
     )
     values = {"transition": [[0.5, 0.5], [0, 1]]}
     assert log_likelihood(model, bind(model, np.array([0.5, 2.5, 0.5])), values) == -np.inf

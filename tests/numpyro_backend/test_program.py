@@ -111,8 +111,8 @@ def test_awkward_names_and_titles_stay_harmless():
     title = 'a """ title \\ {{ 1 }} \n# coding: latin-1'
     model = check_text(
         """lambda ~ Gaussian(0, 1); jnp ~ Gaussian(0, 1); forward ~ Gaussian(0, 1); data ~ Exponential(1)
-        hmm(K = 1, columns = "likelihood", covariates = c("len", "starts", "it's \\"é\\""), sequence = "class",
-          observation = Gaussian(lambda * len + jnp * starts + forward * `it's "é"`, data))""",
+        hmm(K = 1, columns = "likelihood", covariates = c("len", "starts", "it's \\"é\\""),
+          sequence = "class", observation = Gaussian(lambda * len + jnp * starts + forward * `it's "é"`, data))""",
         overrides={"name": title},
     )
     table = pd.DataFrame(

@@ -104,20 +104,24 @@ def test_progress_counts_every_iteration_and_can_interrupt():
         sample(launches(True), 10**6, interrupt)
 
 
-def test_many_parameters_learn_a_diagonal_metric():
+def test_many_effects_with_unequal_data_are_easy_once_anchored():
+    """Too many for a dense metric. Some levels need the centred form, and others the non-centred one."""
     model = check_text(
-        """b[group] ~ Gaussian(0, 100)
+        """tau ~ Exponential(1); b[group] ~ Gaussian(0, tau)
         hmm(K = 1, covariates = c("group", "sd"), observation = Gaussian(b[group], sd))"""
     )
-    size = DENSE_SIZE + 20
-    sd = np.geomspace(0.02, 2, size)
-    density = LogDensity(
-        model, bind(model, pd.DataFrame({"group": range(size), "sd": sd, "y": 1.0})), portable=True
-    )
-    launch = Launch(np.ones(size), np.zeros(size), np.ones(size), 400, True, 0.8, 1)
+    sd = np.geomspace(0.001, 30, DENSE_SIZE + 20)
+    y = np.random.default_rng(0).normal(0, np.hypot(sd, 1))
+    data = bind(model, pd.DataFrame({"group": range(len(sd)), "sd": sd, "y": y}))
+    zero = np.zeros(len(sd) + 1)
+    density = LogDensity(model, data, portable=True).anchored(np.append(0, y))
+    launch = Launch(zero, zero, zero + 0.1, 400, True, 0.8, 1)
     chains = NumPyroSampler(density).sample([launch], 1000, lambda _: None)
-    np.testing.assert_allclose(chains.values["b"][0].std(axis=0), sd, rtol=0.2)
+    grid = np.linspace(0.4, 2, 400)
+    log_weights = stats.norm(0, np.hypot(sd, grid[:, None])).logpdf(y).sum(axis=1) - grid
+    assert_mean(chains.values["tau"], np.average(grid, weights=np.exp(log_weights - log_weights.max())))
     assert chains.stats["n_steps"].mean() < 20
+    assert not chains.stats["diverging"].any()
 
 
 @pytest.mark.parametrize("warmup", [0, 7, 100, 150, 1000])

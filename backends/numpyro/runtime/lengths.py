@@ -8,7 +8,7 @@ import numpy as np
 def stay_lengths(starts: Any) -> Any:
     """Every length that a stay can have within a sequence, which makes the likelihood exact.
 
-    The cost is proportional to their number. Passing only the first D leaves out the paths on which a
-    stay of more than D rows begins and ends within a sequence.
+    The cost is proportional to their number. Passing only the first D leaves out paths with a stay of
+    more than D rows.
     """
     return np.arange(1, np.diff(starts).max() + 1)

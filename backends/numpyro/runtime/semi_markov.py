@@ -1,7 +1,7 @@
 """The recursion of a semi-Markov chain, in plain JAX for any device. Arrays are laid out as in `markov`.
 
-A stay's law comes as functions of (length, row), whose arguments broadcast against each other: `row` is
-where the stay begins, and the result is (K, n). `log_stay` may instead be its table over `lengths`.
+A stay's law is a function `log_stay(length, row)`: the (K, n) log probabilities of n lengths for a stay
+that begins at a row.
 """
 
 from typing import Any
@@ -15,48 +15,83 @@ from hmmc.backends.numpyro.runtime.markov import by_row, log_sum, safe_log
 
 
 def semi_markov(
-    initial: Any, transition: Any, log_density: Any, starts: Any, lengths: Any, log_stay: Any, log_longer: Any
-) -> Any:
-    """The log-likelihood when each sequence begins with a fresh stay."""
-    rows, _, last = sequence_rows(starts, log_density.shape[1])
-    censored = log_longer(last - rows, rows)
-    total, entering, _ = sum_stays(transition, log_density, rows == last, lengths, log_stay, censored, 0.0)
-    return total + log_sum(safe_log(initial) + entering[:, starts[:-1]], axis=0).sum()
-
-
-def semi_markov_in_equilibrium(
-    shares: Any,
+    initial: Any,
     transition: Any,
     log_density: Any,
     starts: Any,
     lengths: Any,
     log_stay: Any,
-    log_longer: Any,
-    log_rest: Any,
+    mean_stay: Any = None,
 ) -> Any:
-    """The log-likelihood when a stay is already under way. `shares` is the equilibrium of `transition`.
+    """The log-likelihood, summed over all paths of states and lengths of stays, and all sequences.
 
-    That stay has n rows left with probability P(length >= n) / mean, and its state has a probability
-    proportional to share times mean. `log_rest` is the log of the mean excess over a length.
+    With `mean_stay`, a function of the row, each sequence begins with a stay already under way, and
+    `initial` is the equilibrium of `transition`.
     """
-    rows, first, last = sequence_rows(starts, log_density.shape[1])
-    censored, opening = log_longer(last - rows, rows), log_longer(rows - first, first)
-    begins, ends = starts[:-1], starts[1:] - 1
-    opening = jnp.broadcast_to(opening, log_density.shape).at[:, ends].set(log_rest(ends - begins, begins))
-    total, _, opened = sum_stays(transition, log_density, rows == last, lengths, log_stay, censored, opening)
-    log_shares, log_means = safe_log(shares), log_rest(0 * begins, begins)
-    return total + (log_sum(log_shares + opened[:, begins], 0) - log_sum(log_shares + log_means, 0)).sum()
+    K, T = log_density.shape
+    rows, sequence, first, last = sequence_rows(starts, T)
+    begins, enough = jnp.asarray(starts[:-1]), jnp.arange(1, 4 * len(lengths) + 64)
+    one_law = jax.eval_shape(log_stay, jnp.ones(1), rows).shape[-1:] in ((), (1,))
+
+    def log_pmf(lengths: Any, row: Any) -> Any:
+        return jnp.broadcast_to(log_stay(1.0 * lengths, row[None]), (K, len(lengths)))
+
+    def lasting(row: Any) -> Any:
+        """(K, len(enough)): the log probability of each length or more."""
+        return tail_sums(log_pmf(enough, row), 1.0)
+
+    if one_law:
+        table, censored = log_pmf(lengths, rows[0]), entries(lasting(rows[0]), last - rows)
+    else:
+        to_the_end = jax.checkpoint(lambda t: entries(lasting(t), last[t] - t))
+        table, censored = None, jax.lax.map(to_the_end, rows, batch_size=min(T, 32)).T
+    opening = 0.0
+    if mean_stay:
+        # The opening stay has n rows left with probability P(length >= n) / mean.
+        means = jnp.broadcast_to(mean_stay(begins), (K, 1 if one_law else len(begins)))
+        left = jax.vmap(lasting, out_axes=1)(begins[: means.shape[1]])
+        position = (rows - first) * means.shape[1] + (0 if one_law else sequence)
+        tables = (x.swapaxes(1, 2).reshape(K, -1) for x in (tail_sums(left, means), left))
+        opening = jnp.where(rows == last, *(entries(x, position) for x in tables))
+        initial = initial / (initial * means).sum(axis=0)
+
+    def law(row: Any) -> Any:
+        return log_pmf(lengths, row) if table is None else table
+
+    total, fresh, opened = sum_stays(
+        transition, log_density, rows == last, len(lengths), law, censored, opening
+    )
+    return total + log_sum(safe_log(initial) + (opened if mean_stay else fresh)[:, begins], axis=0).sum()
+
+
+def tail_sums(log_terms: Any, whole: Any) -> Any:
+    """The log sums from each term on, along the last axis, of a series that adds up to `whole`.
+
+    What lies beyond the last term comes by subtraction, unless that would give only rounding error.
+    """
+    rest = whole - jnp.exp(log_terms).sum(axis=-1)
+    unfinished = (rest > 1e-8 * whole) | (rest > 0) & (log_terms[..., -1] > -40)
+
+    def add(total: Any, term: Any) -> Any:
+        return (log_sum_exp(total, term),) * 2
+
+    beyond = safe_log(jnp.where(unfinished, rest, 0))
+    return jnp.moveaxis(jax.lax.scan(add, beyond, jnp.moveaxis(log_terms, -1, 0), reverse=True)[1], 0, -1)
+
+
+def entries(table: Any, positions: Any) -> Any:
+    return jnp.take(table, positions, axis=1, mode="fill", fill_value=-jnp.inf)
 
 
 def sequence_rows(starts: Any, T: int) -> Any:
-    """Each row, and the first and last rows of its sequence."""
+    """Each row, its sequence, and the first and last rows of that."""
     starts, rows = jnp.asarray(starts), jnp.arange(T)
     sequence = jnp.searchsorted(starts, rows, side="right") - 1
-    return rows, starts[sequence], starts[sequence + 1] - 1
+    return rows, sequence, starts[sequence], starts[sequence + 1] - 1
 
 
 def sum_stays(
-    transition: Any, log_density: Any, last: Any, lengths: Any, log_stay: Any, censored: Any, opening: Any
+    transition: Any, log_density: Any, last: Any, longest: int, law: Any, censored: Any, opening: Any
 ) -> Any:
     """Goes back through the rows, finding the log probability of each row and the rest of its sequence.
 
@@ -67,7 +102,6 @@ def sum_stays(
     K, T = log_density.shape
     top = finite_top(log_density)
     log_transition = safe_log(jnp.roll(transition, -1, axis=-1))  # out of each row
-    table = None if callable(log_stay) else log_stay
 
     def step(carry: Any, row: Any) -> Any:
         entering, ahead, to_end, opened = carry
@@ -78,7 +112,7 @@ def sum_stays(
         ahead = jnp.column_stack([after, jnp.where(last, -jnp.inf, ahead[:, :-1])])
         to_end = jnp.where(last, 0, to_end)
         opened = jnp.where(last, opening, log_sum_exp(opened, opening + after))
-        ending = log_sum(ahead + (log_stay(lengths, t[None]) if table is None else table), axis=1)
+        ending = log_sum(ahead + law(t), axis=1)
         entering = log_sum_exp(ending, to_end + censored)
         shift = finite_top(entering + density)
         density = density - shift
@@ -87,7 +121,7 @@ def sum_stays(
 
     censored, opening = (jnp.broadcast_to(x, (K, T)).T for x in (censored, opening))
     rows = jnp.arange(T), by_row(log_transition), (log_density - top).T, last, censored, opening
-    nothing = jnp.zeros(K), jnp.zeros((K, len(lengths))), jnp.zeros(K), jnp.zeros(K)
+    nothing = jnp.zeros(K), jnp.zeros((K, longest)), jnp.zeros(K), jnp.zeros(K)
     shifts, entering, opened = scan_back(step, nothing, rows, T)
     return top.sum() + shifts.sum(), entering.T, opened.T
 
