@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _STEP = 0.02  # in standard deviations
+_LEAST_ADAPTED_VARIANCE = 1e-6
 
 
 def inverse_metric(
@@ -33,3 +34,9 @@ def inverse_metric(
         return None
     root = spreads[:, None] * directions.T / singular_values
     return root @ root.T
+
+
+def survives_adaptation(metric: NDArray[Any]) -> bool:
+    """Stan adds about 1e-5 to every variance that it estimates, which would swamp a much smaller one."""
+    variances = np.linalg.eigvalsh(metric) if metric.ndim == 2 else metric
+    return bool(variances.min() > _LEAST_ADAPTED_VARIANCE)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hmmc.backends.sampling import Chains, Launch
 from hmmc.backends.stan.data import program_data
 from hmmc.backends.stan.interface import Interface
-from hmmc.backends.stan.metric import inverse_metric
+from hmmc.backends.stan.metric import inverse_metric, survives_adaptation
 from hmmc.backends.stan.program import print_program
 from hmmc.backends.stan.session import Session, open_session
 from hmmc.backends.stan.variables import stan_variables, to_stan
@@ -79,7 +79,7 @@ class StanSampler:
         return Chains(
             {ident: np.stack([chain[ident] for chain in chains]) for ident in chains[0]},
             {
-                name: np.stack([chain[column].ravel() for chain in stats]).astype(kind)
+                name: np.stack([chain[column].ravel()[-draws:] for chain in stats]).astype(kind)
                 for name, (column, kind) in _STATS.items()
             },
         )
@@ -111,7 +111,8 @@ class StanSampler:
         options |= {"metric": "dense_e" if metric.ndim == 2 else "diag_e", "inv_metric": metric}
         if launch.warmup == 0:
             del options["adapt_delta"]
-        elif not launch.adapt_metric:  # all of warm-up is Stan's last phase, which tunes the step size
+        elif not (launch.adapt_metric and survives_adaptation(metric)):
+            # All of warm-up is then Stan's last phase, which tunes the step size.
             options |= {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": launch.warmup}
         return options
 
