@@ -101,7 +101,9 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     wanted = [size for size in SIZES if not options.only or size[0].__name__ in options.only]
-    print(f"{'ns per row':<22}  K{'T':>9}{''.join(f'{name:>10}' for name in ('hmmc', *RECURSIONS))}   speed-up")
+    print(
+        f"{'ns per row':<22}  K{'T':>9}{''.join(f'{name:>10}' for name in ('hmmc', *RECURSIONS))}   speed-up"
+    )
     for size in dict.fromkeys((case, options.K or K, options.T or T) for case, K, T in wanted):
         print(measure(*size, options.seed), flush=True)
 

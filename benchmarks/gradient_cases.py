@@ -72,7 +72,9 @@ def transition_covariates(K, T, rng):
         plain.table | {"u1": np.ones(T), "u2": rng.normal(size=T), "u3": rng.normal(size=T)},
         {name: plain.values[name] for name in ("mu", "sigma", "initial")} | {"uBeta": slopes},
         plain.log_density,
-        lambda values, table: _softmax(K, jnp.stack([table[f"u{i}"] for i in (1, 2, 3)], -1) @ values["uBeta"].T),
+        lambda values, table: _softmax(
+            K, jnp.stack([table[f"u{i}"] for i in (1, 2, 3)], -1) @ values["uBeta"].T
+        ),
     )
 
 
@@ -100,9 +102,14 @@ def categorical(K, T, rng):
 
 def movement(K, T, rng):
     def log_density(values, table):
-        shape, rate = (values["step_mu"] / values["step_sigma"]) ** 2, values["step_mu"] / values["step_sigma"] ** 2
+        shape, rate = (
+            (values["step_mu"] / values["step_sigma"]) ** 2,
+            values["step_mu"] / values["step_sigma"] ** 2,
+        )
         mu, kappa = values["angle_mu"], values["angle_kappa"]
-        constant = shape * jnp.log(rate) - special.gammaln(shape) - jnp.log(2 * jnp.pi * special.i0e(kappa)) - kappa
+        constant = (
+            shape * jnp.log(rate) - special.gammaln(shape) - jnp.log(2 * jnp.pi * special.i0e(kappa)) - kappa
+        )
         weights = jnp.stack([shape - 1, -rate, kappa * jnp.cos(mu), kappa * jnp.sin(mu)])
         return table["statistics"] @ weights + constant
 
@@ -122,8 +129,12 @@ def movement(K, T, rng):
 def ten_dimensions(K, T, rng):
     def log_density(values, table):
         factor = values["sigma"][:, :, None] * values["L"]
-        whiten = jax.scipy.linalg.solve_triangular(factor, jnp.broadcast_to(jnp.eye(R), factor.shape), lower=True)
-        white = jnp.einsum("kij,tj->tki", whiten, table["rows"]) - jnp.einsum("kij,kj->ki", whiten, values["mu"])
+        whiten = jax.scipy.linalg.solve_triangular(
+            factor, jnp.broadcast_to(jnp.eye(R), factor.shape), lower=True
+        )
+        white = jnp.einsum("kij,tj->tki", whiten, table["rows"]) - jnp.einsum(
+            "kij,kj->ki", whiten, values["mu"]
+        )
         log_root = jnp.log(jnp.linalg.diagonal(factor)).sum(-1)
         return -0.5 * (white**2).sum(-1) - (log_root + R / 2 * jnp.log(2 * jnp.pi))
 
@@ -160,7 +171,9 @@ def random_effects(K, T, rng):
         {"tau": np.array(0.2), "m": plain.values["mu"], "sigma": np.ones(K), "initial": np.full(K, 1 / K)}
         | {"g": np.full(moves, np.log(0.1 / (K - 1)))}
         | {"e": rng.normal(size=groups), "z": rng.normal(size=(groups, moves))},
-        lambda values, table: _normal(table["y"] - values["tau"] * values["e"][:, None], values["m"], values["sigma"]),
+        lambda values, table: _normal(
+            table["y"] - values["tau"] * values["e"][:, None], values["m"], values["sigma"]
+        ),
         lambda values, table: _softmax(K, values["g"] + values["tau"] * values["z"]),
     )
 

@@ -6,9 +6,11 @@ frame is 8 bytes wide, so places are counted in words.
 """
 
 import ctypes
-from collections.abc import Sequence
+import mmap
+import traceback
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import jax
@@ -16,6 +18,7 @@ import llvmlite.binding
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from hmmc.backends.cache import content_key
 from hmmc.backends.numba.jit import Reference, identity, specialised
@@ -30,7 +33,9 @@ _BUFFER_DATA, _BUFFER_DIMENSIONS = 3, 5
 _API_CREATE_ERROR = 6
 _INTERNAL_ERROR = 13
 
-_WORD, _INT = ir.IntType(64), ir.IntType(32)
+_LARGE_BYTES = 2**22
+
+_WORD, _INT, _BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 _HANDLER = ir.FunctionType(_WORD, [_WORD])
 
 
@@ -43,40 +48,41 @@ class Target:
     sizes: tuple[int, ...]
     buffers: tuple[tuple[str, int], ...]  # the dtype and rank of each argument, then of each result
     argument_count: int
+    guarded: bool  # runs only if a flag, which follows the arguments, is set
 
     def register(self) -> None:
-        """Compiles or loads the kernel. XLA can neither compile nor load a program before its targets."""
+        """XLA can neither compile nor load a program before its targets are registered."""
         with global_compiler_lock:
-            if self.name in _registered:
-                return
-            compiled = specialised(self.kernel.resolve(), self.sizes, self.buffers)
-            address = _assemble_handler(self.name, compiled, self.sizes, self.argument_count)
-            handler = ctypes.cast(address, ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p))
-            jax.ffi.register_ffi_target(self.name, jax.ffi.pycapsule(handler), platform="cpu")
-            _registered[self.name] = self
+            if self.name not in _registered:
+                address = _assemble_guard(self) if self.guarded else _assemble_handler(self)
+                capsule = jax.ffi.pycapsule(ctypes.cast(address, ctypes.CFUNCTYPE(None)))
+                jax.ffi.register_ffi_target(self.name, capsule, platform="cpu")
+                _registered[self.name] = self
 
 
 _registered: dict[str, Target] = {}  # mirrors XLA's own registry, which is one per process
 
 
 def call(
-    kernel: Any, results: Sequence[Any], *arguments: Any, sizes: tuple[int, ...] = ()
+    kernel: Any, results: Sequence[Any], *arguments: Any, sizes: tuple[int, ...] = (), only_if: Any = None
 ) -> Sequence[jax.Array]:
     """Runs `kernel(*sizes, *arguments, *results)`, a `jit.kernel`, and gives the results.
 
     A result is a `jax.ShapeDtypeStruct`, and begins with arbitrary contents, or an array, and begins as
     its copy. Scratch space is a result that the caller ignores. The kernel must leave its arguments
-    alone. The call has no derivative, and `vmap` makes a loop of it. `sizes` are compiled in as constants.
+    alone. `sizes` are compiled in as constants. With `only_if`, an array of one boolean, the kernel is
+    neither run nor compiled unless that is true. The call has no derivative, and `vmap` makes a loop of it.
     """
     given = {i: result for i, result in enumerate(results) if not isinstance(result, jax.ShapeDtypeStruct)}
     shapes = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
     buffers = tuple((str(b.dtype), len(b.shape)) for b in (*map(jax.typeof, arguments), *shapes))
-    key = content_key(identity(kernel.py_func), str((sizes, buffers, len(arguments))))
-    target = Target(f"hmmc_{kernel.__name__}_{key}", Reference.to(kernel), sizes, buffers, len(arguments))
-    target.register()
-    aliases = dict(enumerate(given, start=len(arguments)))
-    run = jax.ffi.ffi_call(target.name, shapes, vmap_method="sequential", input_output_aliases=aliases)
-    return run(*arguments, *given.values())
+    form = sizes, buffers, len(arguments), only_if is not None
+    name = f"hmmc_{kernel.__name__}_{content_key(identity(kernel.py_func), str(form))}"
+    Target(name, Reference.to(kernel), *form).register()
+    operands = arguments if only_if is None else (*arguments, only_if)
+    aliases = dict(enumerate(given, start=len(operands)))
+    run = jax.ffi.ffi_call(name, shapes, vmap_method="sequential", input_output_aliases=aliases)
+    return run(*operands, *given.values())
 
 
 def targets_in(program: str) -> list[Target]:
@@ -85,33 +91,68 @@ def targets_in(program: str) -> list[Target]:
         return [target for name, target in _registered.items() if name in program]
 
 
-def _assemble_handler(name: str, compiled: Any, sizes: tuple[int, ...], argument_count: int) -> int:
-    context, signature = compiled.target_context, compiled.signature
-    library = context.codegen().create_library(name)
-    module = library.create_ir_module(name)
+@cache
+@global_compiler_lock
+def _assemble_handler(target: Target) -> int:
+    """Compiles or loads the kernel, and gives the address of a handler that runs it."""
+    compiled = specialised(target.kernel.resolve(), target.sizes, target.buffers)
+    context, types = compiled.target_context, compiled.signature.args
     address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-    llvmlite.binding.add_symbol(f"{name}_body", address)
-    body_type = context.call_conv.get_function_type(signature.return_type, signature.args)
-    body = ir.Function(module, body_type, f"{name}_body")
+    llvmlite.binding.add_symbol(f"{target.name}_body", address)
 
+    def emit(builder: Any, frame: Any) -> None:
+        arguments, results = range(target.argument_count), range(len(target.buffers) - target.argument_count)
+        buffers = [_read(builder, frame, _FRAME_ARGUMENTS, i) for i in arguments]
+        buffers += [_read(builder, frame, _FRAME_RESULTS, i) for i in results]
+        pairs = zip(buffers, types[len(target.sizes) :], strict=True)
+        arrays = [_as_array(context, builder, buffer, array_type) for buffer, array_type in pairs]
+        for result in arrays[target.argument_count :] if hasattr(mmap, "MADV_HUGEPAGE") else ():
+            _ask_for_huge_pages(builder, result)
+        returned, convention = compiled.signature.return_type, context.call_conv
+        body = ir.Function(
+            builder.module, convention.get_function_type(returned, types), f"{target.name}_body"
+        )
+        values = [*map(_WORD, target.sizes), *(array._getvalue() for array in arrays)]
+        status, _ = convention.call_function(builder, body, returned, types, values)
+        _fail_if(builder, frame, status.is_error, f"{target.name} raised an exception or ran out of memory")
+
+    return _assemble(target.name, emit)
+
+
+def _assemble_guard(target: Target) -> int:
+    def emit(builder: Any, frame: Any) -> None:
+        flag = _read(builder, frame, _FRAME_ARGUMENTS, target.argument_count, _BUFFER_DATA)
+        with builder.if_then(builder.trunc(builder.load(_place(builder, flag, 0, _BYTE)), ir.IntType(1))):
+            finder = ctypes.cast(_handler_finder(target), ctypes.c_void_p).value
+            handler = _call(builder, _WORD(finder), frame)
+            failed = builder.icmp_unsigned("==", handler, _WORD(0))
+            _fail_if(builder, frame, failed, f"{target.name} could not be compiled")
+            builder.ret(_call(builder, handler, frame))
+
+    return _assemble(f"{target.name}_guard", emit)
+
+
+@cache  # which also keeps the callback alive
+def _handler_finder(target: Target) -> Any:
+    def find(_frame: int) -> int:
+        try:
+            return _assemble_handler(target)
+        except BaseException:  # it cannot pass through XLA's frames, so the guard reports a failure
+            traceback.print_exc()
+            return 0
+
+    return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)(find)
+
+
+def _assemble(name: str, emit: Callable[[Any, Any], None]) -> int:
+    """The address of a handler whose work is what `emit(builder, frame)` writes."""
+    library = cpu_target.target_context.codegen().create_library(name)
+    module = library.create_ir_module(name)
     handler = ir.Function(module, _HANDLER, name)
     builder = ir.IRBuilder(handler.append_basic_block())
-    (frame,) = handler.args
-    _answer_metadata_query(builder, frame)
-    array_types = signature.args[len(sizes) :]
-    places = [(_FRAME_ARGUMENTS, i) for i in range(argument_count)]
-    places += [(_FRAME_RESULTS, i) for i in range(len(array_types) - argument_count)]
-    arrays = [
-        _as_array(context, builder, _read(builder, frame, *place), array_type)
-        for place, array_type in zip(places, array_types, strict=True)
-    ]
-    values = [*map(_WORD, sizes), *arrays]
-    status, _ = context.call_conv.call_function(builder, body, signature.return_type, signature.args, values)
-    with builder.if_then(status.is_error):
-        message = context.insert_const_string(module, f"{name} raised an exception or ran out of memory")
-        builder.ret(_create_error(builder, frame, message))
+    _answer_metadata_query(builder, *handler.args)
+    emit(builder, *handler.args)
     builder.ret(_WORD(0))
-
     library.add_ir_module(module)
     return library.get_pointer_to_function(name)
 
@@ -140,17 +181,33 @@ def _as_array(context: Any, builder: Any, buffer: Any, array_type: Any) -> Any:
     array = cgutils.create_struct_proxy(array_type)(context, builder)
     array.data, array.itemsize, array.nitems = data, size, reduce(builder.mul, shape, _WORD(1))
     array.shape, array.strides = (cgutils.pack_array(builder, words, _WORD) for words in (shape, strides))
-    return array._getvalue()
+    return array
 
 
-def _create_error(builder: Any, frame: Any, message: Any) -> Any:
-    """Calls `XLA_FFI_Error_Create` with its size, extension, message and code."""
-    fields = [_WORD(32), _WORD(0), builder.ptrtoint(message, _WORD), _WORD(_INTERNAL_ERROR)]
-    request = builder.ptrtoint(builder.alloca(_WORD, len(fields)), _WORD)
-    for word, field in enumerate(fields):
-        builder.store(field, _place(builder, request, word, _WORD))
-    create = builder.inttoptr(_read(builder, frame, _FRAME_API, _API_CREATE_ERROR), _HANDLER.as_pointer())
-    return builder.call(create, [request])
+def _ask_for_huge_pages(builder: Any, array: Any) -> None:
+    """As NumPy does. XLA maps large buffers afresh for each call, and small pages would triple its time."""
+    size = builder.mul(array.nitems, array.itemsize)
+    with builder.if_then(builder.icmp_signed(">=", size, _WORD(_LARGE_BYTES))):
+        madvise = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(_INT, [_WORD, _WORD, _INT]), "madvise"
+        )
+        page = builder.and_(builder.ptrtoint(array.data, _WORD), _WORD(-mmap.PAGESIZE))
+        builder.call(madvise, [page, size, _INT(mmap.MADV_HUGEPAGE)])
+
+
+def _fail_if(builder: Any, frame: Any, failed: Any, message: str) -> None:
+    """Returns what `XLA_FFI_Error_Create` makes of a size, an extension, the message and a code."""
+    with builder.if_then(failed):
+        text = cpu_target.target_context.insert_const_string(builder.module, message)
+        fields = [_WORD(32), _WORD(0), builder.ptrtoint(text, _WORD), _WORD(_INTERNAL_ERROR)]
+        request = builder.ptrtoint(builder.alloca(_WORD, len(fields)), _WORD)
+        for word, field in enumerate(fields):
+            builder.store(field, _place(builder, request, word, _WORD))
+        builder.ret(_call(builder, _read(builder, frame, _FRAME_API, _API_CREATE_ERROR), request))
+
+
+def _call(builder: Any, address: Any, argument: Any) -> Any:
+    return builder.call(builder.inttoptr(address, _HANDLER.as_pointer()), [argument])
 
 
 def _read(builder: Any, address: Any, *words: int) -> Any:

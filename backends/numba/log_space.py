@@ -11,7 +11,6 @@ from typing import Any
 from hmmc.backends.numba.grid import clear, transposed, view
 from hmmc.backends.numba.jit import inline, inner, kernel
 from hmmc.backends.numba.layout import LATER, PADDING
-from hmmc.backends.numba.scaled import NEGLIGIBLE
 
 _SAFE_SUM = 1e-280  # terms that underflowed cannot have changed a sum this large
 
@@ -127,21 +126,18 @@ def backward(transition: Any, log_density: Any, role: Any, ahead: Any, scratch: 
 
 
 @kernel
-def mend_gradient(
-    initial: Any, transition: Any, log_density: Any, role: Any,
-    totals: Any, smoothed: Any, d_initial: Any, d_transition: Any,
+def gradient(
+    initial: Any, transition_: Any, log_density: Any, role: Any,
+    log_likelihood: Any, smoothed: Any, d_initial: Any, d_transition_: Any,
     predicted: Any, filtered: Any, evidence: Any, scratch: Any,
 ) -> None:  # fmt: skip
-    """Replaces what `scaled` found, if its `totals` say that it is not exact. The last four are scratch.
-
-    A sequence that cannot happen makes the log-likelihood -inf, and adds nothing to the gradient.
-    """
-    if totals[1] < NEGLIGIBLE:
-        return
+    """All that `scaled` finds, from arrays of the same shapes. The last four are scratch space."""
+    N, K, lanes = log_density.shape
+    by_lane = (len(transition_), K, K, -1)
+    transition, d_transition = transition_.reshape(by_lane), d_transition_.reshape(by_lane)
     forward(initial, transition, log_density, role, predicted, filtered, evidence, scratch)
     backward(transition, log_density, role, smoothed, scratch)
-    N, K, lanes = log_density.shape
-    totals[0] = 0.0
+    log_likelihood[0] = 0.0
     clear(d_initial)
     clear(d_transition)
     weight, before = view(scratch, K)[0], _by_lane(filtered)[0, 0]
@@ -151,7 +147,7 @@ def mend_gradient(
             _weigh(K, _by_lane(filtered)[lane, n], now, now, weight)
             matrix, d_matrix = _matrix_at(transition, lane, n), _matrix_at(d_transition, lane, n)
             real = role[n, lane] != PADDING
-            totals[0] += evidence[n, 0, lane] if real else 0.0
+            log_likelihood[0] += evidence[n, 0, lane] if real else 0.0
             for j in range(K):
                 if real and now[j] > -math.inf:
                     if role[n, lane] == LATER:

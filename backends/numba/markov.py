@@ -107,9 +107,10 @@ def _scaled_filter(lanes: _Lanes, floor: float) -> _Filter:
 
 def _scaled_smoothing(lanes: _Lanes, weights: _Filter) -> NDArray[Any] | None:
     """None if scaling cannot give it."""
-    smoothed, totals = np.empty_like(lanes.log_density), np.empty(2)
-    run(scaled.backward, lanes.transition, lanes.role, *weights, smoothed, totals, sizes=smoothed.shape[1:2])
-    return smoothed if totals[1] < scaled.NEGLIGIBLE else None
+    smoothed, inexact = np.empty_like(lanes.log_density), np.empty(1, bool)
+    results = smoothed, np.empty(1), inexact
+    run(scaled.backward, lanes.transition, lanes.role, *weights, *results, sizes=smoothed.shape[1:2])
+    return None if inexact[0] else smoothed
 
 
 def _filter_is_exact(lanes: _Lanes, upper: _Filter) -> bool:

@@ -9,7 +9,7 @@ Both kernels begin with the same arguments:
 - for each table, its values (states, entries) and each row's entry (N, LANES).
 
 `value` then fills `rows` (N, any, LANES). `pull_back` reads their cotangents, and fills those of `terms`
-and of each table.
+and of each table. Its last argument is scratch space: `terms` with an axis of lanes.
 """
 
 from collections.abc import Sequence
@@ -24,16 +24,21 @@ from hmmc.compiler.symbols import Expr
 
 def print_kernels(formula: Expr, terms: Sequence[Any], data: Sequence[Any], tables: Sequence[Any]) -> str:
     """`terms`, `data` and `tables` list the formula's symbols."""
-    groups = {"terms": terms, "data": data, "tables": tables}
-    names = {kind: [f"{kind[:2]}{i}" for i in range(len(symbols))] for kind, symbols in groups.items()}
-    known = {symbol: name for kind in groups for symbol, name in zip(groups[kind], names[kind], strict=True)}
-    inputs = names["terms"] + names["tables"]
-    tape = Tape(inputs)
+    tape = Tape()
+    reads = [f"spread(terms[i, {j}])" for j in range(len(terms))]
+    reads += [f"gather(table{j}[i], index{j}[n])" for j in range(len(tables))]
+    inputs = [tape.read(code, differentiable=True) for code in reads]
+    known = dict(zip([*terms, *tables], inputs, strict=True))
+    known |= {symbol: tape.read(f"data[n, {j}]") for j, symbol in enumerate(data, start=1)}
     result = tape.value(formula, known)
-    value_lines = list(tape.lines)
-    adjoints = dict(zip(inputs, tape.adjoints(result, "weight"), strict=True))
+    adjoints = tape.adjoints(result, tape.read("weight"), inputs)
+    done: set[str] = set()
+    derivatives = [(list(tape.lines(name, done)), name) for name in adjoints]
     return _template().render(
-        **names, result=result, value_lines=value_lines, gradient_lines=tape.lines, adjoints=adjoints
+        value=(list(tape.lines(result, set())), result),
+        terms=derivatives[: len(terms)],
+        tables=derivatives[len(terms) :],
+        columns=len(data),
     )
 
 

@@ -6,6 +6,7 @@ start, so that is soon; one that never forgets is right after `LANES` sweeps, at
 
 A possible state is never lost to underflow: its weight is held up at a floor. The result is then that of
 a model whose densities are too high at those places, and is exact if its posterior gives them no mass.
+A sequence whose weights are all zero cannot happen: it has log-likelihood -inf, and no gradient.
 
 K is a compile-time constant. `initial` is (1 or N, K, LANES), and `transition` is (1, K, K) or
 (N, K, K, LANES). A name that ends in `_` is the array behind the view of that name.
@@ -23,8 +24,8 @@ from hmmc.backends.numba.layout import LANES, LATER, PADDING
 
 # Filtered weights sum to `SCALE` and the floor is 1, so no product with a probability underflows.
 SCALE = 1e200
-NEGLIGIBLE = 1e-15  # posterior mass
 BLOCK = 33  # steps that stay in the cache while moves are counted; odd, to spread them over its sets
+_NEGLIGIBLE = 1e-15  # posterior mass
 _AGREEMENT = 1e-13  # relative difference at which two sweeps have met
 _SMALLEST = sys.float_info.min
 
@@ -90,8 +91,8 @@ def forward(
                 predicted[n, k] = prior
                 weight[k] = maximum(least, prior * exp_of_negative(log_p - shift))
                 mass += weight[k]
-            factor = SCALE / mass
-            scales[n, 0], scales[n, 1] = shift, factor
+            factor = SCALE / maximum(1.0, mass)
+            scales[n, 0], scales[n, 1] = where(mass == 0.0, -math.inf, shift), factor
             met = sweep > 0 and _agree(K, weight, factor, filtered[n + 1])
             for k in range(K):
                 filtered[n + 1, k] = weight[k] * factor
@@ -104,12 +105,11 @@ def forward(
 @kernel
 def backward(
     K: int, transition_: Any, role_: Any, predicted_: Any, filtered_: Any, scales_: Any,
-    smoothed_: Any, totals: Any,
+    smoothed_: Any, log_likelihood: Any, inexact: Any,
 ) -> None:  # fmt: skip
     """Fills the state probabilities given whole sequences.
 
-    `totals` gets the log-likelihood, then the posterior mass at the floor. Unless that is `NEGLIGIBLE`
-    (it may be NaN), the work must be done again in log space.
+    The last two have one entry each. If `inexact` is set, the work must be done again in log space.
     """
     transition, role, scales = view(transition_, K, K), view(role_), view(scales_, 2)
     predicted, filtered, smoothed = view(predicted_, K), view(filtered_, K), view(smoothed_, K)
@@ -134,13 +134,13 @@ def backward(
                 message[k] = where(later, message[k], 1 / SCALE)
         if met:
             break
-    log_likelihood, floored, factors = spread(0.0), spread(0.0), spread(1.0)
+    logs, floored, factors = spread(0.0), spread(0.0), spread(1.0)
     for n in range(N):
         factors, power = frexp(factors * scales[n, 1])
-        log_likelihood += scales[n, 0] - power * math.log(2.0)
+        logs += scales[n, 0] - power * math.log(2.0)
         for k in range(K):
             floored += where(filtered[n + 1, k] > scales[n, 1], 0.0, smoothed[n, k])
-    totals[0], totals[1] = total(log_likelihood - log(factors)), total(floored)
+    log_likelihood[0], inexact[0] = total(logs - log(factors)), total(floored) > _NEGLIGIBLE
 
 
 @kernel

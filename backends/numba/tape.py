@@ -4,7 +4,8 @@ Differentiating the whole formula with sympy takes long, and prints code that gr
 its size. Here sympy gives only the derivative of each function.
 """
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any
@@ -37,7 +38,7 @@ def can_print(expr: Any) -> bool:
         return _can_print_body(expr.func)
     if expr.is_Pow:
         return bool(expr.exp.is_Number and float(2 * expr.exp).is_integer() and abs(expr.exp) <= 16)
-    return expr.is_Atom or expr.func in (*_CALLS, *_CONDITIONS, *_CHOICES, *_STRUCTURE)
+    return expr.is_Atom or isinstance(expr, (*_CALLS, *_CONDITIONS, *_CHOICES, *_STRUCTURE))
 
 
 @cache
@@ -54,13 +55,30 @@ class _Link:
 
 
 class Tape:
-    """Assignments to new variables, none computed twice. `inputs` are those to differentiate in."""
+    """Assignments to new variables, none of them computed twice."""
 
-    def __init__(self, inputs: list[str]) -> None:
-        self.lines: list[str] = []
-        self._inputs = inputs
+    def __init__(self) -> None:
         self._names: dict[str, str] = {}
-        self._links: dict[str, list[_Link]] = {name: [] for name in inputs}
+        self._code: dict[str, str] = {}
+        self._links: dict[str, list[_Link]] = {}  # of the variables that have derivatives
+
+    def read(self, code: str, *, differentiable: bool = False) -> str:
+        """The variable that holds an input."""
+        name = self._assign(code)
+        if differentiable:
+            self._links[name] = []
+        return name
+
+    def lines(self, name: str, done: set[str]) -> Iterator[str]:
+        """The assignments that a variable needs and `done` lacks; they are added to it.
+
+        Each comes as late as it can, so that few values wait in registers.
+        """
+        if name not in done:
+            done.add(name)
+            for operand in re.findall(r"\bv\d+\b", self._code[name]):
+                yield from self.lines(operand, done)
+            yield f"{name} = {self._code[name]}"
 
     def value(self, expr: Any, known: dict[Any, str]) -> str:
         """The variable that holds `expr`. `known` has those of its symbols, and gains those of its parts."""
@@ -68,19 +86,19 @@ class Tape:
             known[expr] = self._print(expr, known)
         return known[expr]
 
-    def adjoints(self, result: str, seed: str) -> list[str]:
+    def adjoints(self, result: str, seed: str, inputs: list[str]) -> list[str]:
         """The variables that hold `seed` times the derivative of `result` in each input."""
         adjoint = {result: seed}
         for name, links in reversed(list(self._links.items())):
             for link in links if name in adjoint else ():
                 part, earlier = link.pull(adjoint[name]), adjoint.get(link.operand)
                 adjoint[link.operand] = self._add(earlier, part) if earlier else part
-        return [adjoint.get(name) or self._number(0) for name in self._inputs]
+        return [adjoint.get(name) or self._number(0) for name in inputs]
 
     def _assign(self, code: str, *links: _Link) -> str:
         if code not in self._names:
             name = self._names[code] = f"v{len(self._names)}"
-            self.lines.append(f"{name} = {code}")
+            self._code[name] = code
             if active := [link for link in links if link.operand in self._links]:
                 self._links[name] = active
         return self._names[code]

@@ -24,13 +24,15 @@ def scaled_scan(initial, transition, log_density):
 
 
 def dynamax_filter(initial, transition, log_density):
-    return hmm_filter(initial, transition[1:] if transition.ndim == 3 else transition, log_density).marginal_loglik
+    return hmm_filter(
+        initial, transition[1:] if transition.ndim == 3 else transition, log_density
+    ).marginal_loglik
 
 
 RECURSIONS = {"scan": scaled_scan, "dynamax": dynamax_filter}
 
 
 def over_sequences(recursion, initial, transition, log_density, real):
-    """Sequences are padded to one length, and may each have a matrix. Padding has density 1, so it adds nothing."""
+    """Sequences may each have a matrix. They are padded to one length with density 1, which adds nothing."""
     batched = jax.vmap(recursion, (None, 0 if transition.ndim == 3 else None, 0))
     return batched(initial, transition, jnp.where(real[..., None], log_density, 0.0)).sum()

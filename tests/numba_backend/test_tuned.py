@@ -33,7 +33,8 @@ OBSERVATIONS = {
         rain = ZeroInflated(GammaLocation(P, P), U), n2 = Poisson(P, trunc = list(0, 30)))""",
     "a family per state": "list(a = Gaussian(N, P) + Student(N, P, 3), n1 = Poisson(P) + Geometric(U))",
     "regressions": """list(a = RegGaussian(P, N, x = c(1, x)), seen = RegBernoulliLogit(N, x = c(1, x)),
-        n1 = RegBinomialProbit(N, N = 40, x = c(1, x)), kind = RegCategoricalSoftmax(N, N = 3, x = c(1, x)))""",
+        n1 = RegBinomialProbit(N, N = 40, x = c(1, x)),
+        kind = RegCategoricalSoftmax(N, N = 3, x = c(1, x)))""",
 }
 VECTORS = {
     "MVGaussian": ('"x", "u", "v"', "MVGaussian(N, InverseWishart(9, diag(3)))"),
@@ -45,17 +46,25 @@ VECTORS = {
 }
 PLAIN = "K = 2, observation = list(a = Gaussian(N, P))"
 MODELS = {
-    **{name: f'hmm(K = 2, covariates = "x", sequence = "id", observation = {o})' for name, o in OBSERVATIONS.items()},
-    **{name: f"hmm(K = 2, R = {c.count(',') + 1}, columns = c({c}), observation = {o})" for name, (c, o) in VECTORS.items()},
+    **{
+        name: f'hmm(K = 2, covariates = "x", sequence = "id", observation = {observation})'
+        for name, observation in OBSERVATIONS.items()
+    },
+    **{
+        name: f"hmm(K = 2, R = {columns.count(',') + 1}, columns = c({columns}), observation = {density})"
+        for name, (columns, density) in VECTORS.items()
+    },
     "expressions": """m[state] ~ N; r[state] ~ N; s ~ N
         hmm(K = 2, covariates = "x", sequence = "id", observation = list(
           a = Gaussian(m[state] + r[state] * lag(a), exp(s * x / 4)),
           b = Laplace(ifelse(x > s, m[state], sqrt(abs(r[state] * x) + 1)), 1 + inv_logit(s * x)),
-          turn = VonMises(m[state] + s * x, 2), n1 = NegativeBinomialLocation(exp(s * x), exp(r[state] * x))))""",
+          turn = VonMises(m[state] + s * x, 2),
+          n1 = NegativeBinomialLocation(exp(s * x), exp(r[state] * x))))""",
     "vector autoregression": """m[state] ~ N; r[state] ~ N
         hmm(K = 2, R = 2, columns = c("u", "v"), observation =
           MVGaussian(c(m[state] + r[state] * lag(v), r[state] * lag(u)), InverseWishart(9, diag(2))))""",
-    "random effects": """tau ~ P; m[state] ~ N; e[id] ~ Gaussian(0, tau); g[move] ~ N; z[id, move] ~ Gaussian(0, 1)
+    "random effects": """tau ~ P; m[state] ~ N; e[id] ~ Gaussian(0, tau)
+        g[move] ~ N; z[id, move] ~ Gaussian(0, 1)
         hmm(K = 2, sequence = "id", covariates = "x", observation = list(a = Gaussian(m[state] + e[id], P)),
           transition = TransitionLogit(g[move] * x + tau * z[id, move]))""",
     "moves by group": f"""z[id, move] ~ N
@@ -71,7 +80,7 @@ MODELS = {
         hmm(K = 2, observation = list(caught = Bernoulli(p) + Bernoulli(0)), sequence = "id",
           initial = InitialFixed(c(1, 0)), transition = TransitionFixed(rbind(c(phi, 1 - phi), c(0, 1))))""",
     "one state": "hmm(K = 1, observation = list(a = Gaussian(N, P)))",
-}  # fmt: skip
+}
 
 
 def make_table(T, seed=0):
@@ -148,7 +157,8 @@ def test_one_compiled_program_serves_other_data_of_the_same_size():
 
 def test_a_model_with_no_free_parameter_has_a_likelihood():
     model = check_text("""hmm(K = 2, observation = list(a = Gaussian(0, 1) + Gaussian(1, 2)),
-        initial = InitialFixed(c(0.3, 0.7)), transition = TransitionFixed(rbind(c(0.9, 0.1), c(0.2, 0.8))))""")
+        initial = InitialFixed(c(0.3, 0.7)),
+        transition = TransitionFixed(rbind(c(0.9, 0.1), c(0.2, 0.8))))""")
     data = bind(model, make_table(5))
     tuned = tuned_likelihood(model, data)
     assert_allclose(tuned.log_likelihood({}, tuned.arrays), reference(model, data, {}), rtol=1e-12)

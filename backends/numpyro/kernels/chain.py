@@ -1,5 +1,6 @@
 """The recursion and the softmax as JAX calls. Arrays are laid out in lanes, as `numba.scaled` says."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,22 +21,21 @@ def value_and_gradient(
 ) -> tuple[Array, tuple[Array, Array, Array]]:
     """The log-likelihood, and its derivatives in the first three arguments."""
     N, K, _ = log_density.shape
-    results = floats(N, K, LANES), floats(N + 1, K, LANES), floats(N, 2, LANES)
-    predicted, filtered, scales = ffi.call(
-        scaled.forward, results, initial, transition, log_density, role, np.ones(1), sizes=(K,)
-    )
-    known = transition, role, predicted, filtered
-    smoothed, totals = ffi.call(scaled.backward, [results[0], floats(2)], *known, scales, sizes=(K,))
-    results = floats(*initial.shape), floats(*transition.shape), floats(2, K, scaled.BLOCK, LANES)
-    d_initial, d_transition, _ = ffi.call(scaled.chain_gradient, results, *known, smoothed, sizes=(K,))
+    arguments, run = (initial, transition, log_density, role), partial(ffi.call, sizes=(K,))
 
-    by_lane = (len(transition), K, K, -1)
-    found = totals, smoothed, d_initial, d_transition.reshape(by_lane)
-    scratch = predicted, filtered, scales, floats(2, K)
-    totals, smoothed, d_initial, d_transition, *_ = ffi.call(
-        log_space.mend_gradient, found + scratch, initial, transition.reshape(by_lane), log_density, role
+    results = [floats(N, K, LANES), floats(N + 1, K, LANES), floats(N, 2, LANES)]
+    predicted, filtered, scales = run(scaled.forward, results, *arguments, np.ones(1))
+    known = transition, role, predicted, filtered
+    results = [floats(N, K, LANES), floats(1), jax.ShapeDtypeStruct((1,), bool)]
+    smoothed, value, inexact = run(scaled.backward, results, *known, scales)
+    results = [floats(*initial.shape), floats(*transition.shape), floats(2, K, scaled.BLOCK, LANES)]
+    d_initial, d_transition, _ = run(scaled.chain_gradient, results, *known, smoothed)
+
+    replaced = [value, smoothed, d_initial, d_transition, predicted, filtered, scales, floats(2, K)]
+    value, smoothed, d_initial, d_transition, *_ = ffi.call(
+        log_space.gradient, replaced, *arguments, only_if=inexact
     )
-    return totals[0], (d_initial, d_transition.reshape(transition.shape), smoothed)
+    return value[0], (d_initial, d_transition, smoothed)
 
 
 def transition_from_log_odds(model: Model, log_odds: Array) -> Array:

@@ -17,8 +17,9 @@ from hmmc.backends.numba.layout import LANES, to_lanes
 from hmmc.backends.numba.rows import print_kernels
 from hmmc.backends.numba.tape import can_print
 from hmmc.backends.numpyro.kernels.chain import floats
-from hmmc.backends.numpyro.kernels.tables import Table, TableArrays
+from hmmc.backends.numpyro.kernels.tables import Table, TableArrays, is_discrete
 from hmmc.compiler.data.bound import Data
+from hmmc.compiler.functions import Composite
 from hmmc.compiler.numeric import Array, program
 from hmmc.compiler.reader import Arrays, Reader
 from hmmc.compiler.split import split
@@ -89,13 +90,18 @@ class RowFormula:
         columns = columns_in(expr)
         if not (columns and refs_in(expr)):
             return expr
-        by_group = isinstance(expr, sympy.Expr) and all(column.factor for column in columns)
-        if _ROW in columns or (can_print(expr) and not by_group):
+        if _ROW in columns or (can_print(expr) and not self._repeats(expr, columns)):
             return expr.func(*(self._tabulate(arg, found) for arg in expr.args)) if expr.args else expr
         if expr not in found:
             found[expr] = placeholder(f"table{len(found)}")
             self._tables[found[expr]] = Table(columns, partial(self._reader.arg, expr))
         return found[expr]
+
+    def _repeats(self, expr: Any, columns: Sequence[Column]) -> bool:
+        """Whether it has few distinct values, and costs more to compute than to look up."""
+        if isinstance(expr, Composite) and expr.body().has(sympy.log):
+            return all(is_discrete(self._reader.model, column) for column in columns)
+        return isinstance(expr, sympy.Expr) and all(column.factor for column in columns)
 
     def prepare(self, data: Data, scored: NDArray[Any] | None = None) -> RowArrays:
         """The formula counts as 0 at rows that are not `scored`, and so at the padding, if that is given."""
@@ -122,7 +128,8 @@ class RowFormula:
     def pull_back(self, inputs: Inputs, arrays: RowArrays, cotangent: Array) -> Inputs:
         results = [floats(*part.shape) for part in (inputs.terms, *inputs.tables)]
         arguments = self._arguments(inputs, arrays, False)
-        terms, *tables = ffi.call(load_source(self._source).pull_back, results, *arguments, cotangent)
+        results.append(floats(*inputs.terms.shape, LANES))
+        terms, *tables, _ = ffi.call(load_source(self._source).pull_back, results, *arguments, cotangent)
         return Inputs(terms, tuple(tables))
 
     def _arguments(self, inputs: Inputs, arrays: RowArrays, adds: bool) -> list[Array]:
