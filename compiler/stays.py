@@ -17,7 +17,7 @@ from hmmc.compiler import formula
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.families.record import Family
-from hmmc.compiler.functions import SafeLog, SafeLog1m, where
+from hmmc.compiler.functions import where
 from hmmc.compiler.ir import Constant, Density, Model, Stationary
 from hmmc.compiler.numeric import Array
 from hmmc.compiler.reader import Arrays, Reader
@@ -115,37 +115,21 @@ def log_longer_stay(density: Density, length: Expr) -> Expr:
 def mean_stay(density: Density) -> Expr:
     """In rows. The density must be one of `stay_densities`."""
     counts = replace(density, zero=None)
-    if counts.is_cut:
-        mean = _mean_from(counts, counts.range[0], sympy.S.Zero)
-    else:
-        mean = formula.formulas_of(counts).mean(*counts.args)
+    mean = _cut_mean(counts) if counts.is_cut else formula.formulas_of(counts).mean(*counts.args)
     return density.family.stay_offset + (1 - (density.zero or 0)) * mean
 
 
-def log_rest_of_stay(density: Density, length: Expr) -> Expr:
-    """The log of the mean number of rows by which a stay exceeds `length`, from 0 up."""
-    counts, count = replace(density, zero=None), length - density.family.stay_offset
-    log_survival = formula.log_survival(counts, count)
-    finite = where(log_survival < -1e300, 0, log_survival)
-    rest = _mean_from(counts, sympy.Max(count + 1, counts.range[0]), finite) - count
-    beyond = log_survival + SafeLog(rest) + SafeLog1m(density.zero or sympy.S.Zero)
-    return beyond if density.zero is None else where(length > 0, beyond, sympy.log(mean_stay(density)))
-
-
-def _mean_from(density: Density, first: Expr, log_share: Expr) -> Expr:
-    """The mean of the draws from `first` up, which have the probability exp(`log_share`).
-
-    Summing the recurrence over those draws leaves only its two end terms. It holds for binomials too.
-    """
+def _cut_mean(density: Density) -> Expr:
+    """Summing the recurrence over the draws leaves only its two end terms. It holds for binomials too."""
 
     def share(count: Expr) -> Expr:
-        return exp(log_stay(density, count + density.family.stay_offset) - log_share)
+        return exp(log_stay(density, count + density.family.stay_offset))
 
     if density.family.joint:
         counts = map(sympy.Integer, range(1, len(density.args[0]) + 1))
-        return sympy.Add(*(where(count >= first, count, 0) * share(count) for count in counts))
+        return sympy.Add(*(count * share(count) for count in counts))
     mean, dispersion = (_applied(moment, density) for moment in _moments(density.family))
-    upper = density.upper
+    first, upper = density.range[0], density.upper
     cut_off = 0 if upper == oo else (mean + (dispersion - 1) * upper) * share(upper)
     return mean + dispersion * first * share(first) - cut_off
 
