@@ -60,7 +60,9 @@ def settle(draft: Draft, site: Site, filled: Mapping[Key, Filled]) -> tuple[Dens
     first = next(iter(filled.values()))
     if len(filled) == draft.K and all(each.form.kind == first.form.kind for each in filled.values()):
         columns = {name: [each.args[name] for each in filled.values()] for name in first.form.slots}
-        if all(_running(column) is not None or _is_table(column) for column in columns.values()):
+        # Arguments that set the support are checked against each other, which a table would blur.
+        tables = first.form.family.ends is None
+        if all(_running(column) is not None or (tables and _is_table(column)) for column in columns.values()):
             args = {name: _rolled(draft, site, first.form.slots[name][0], c) for name, c in columns.items()}
             return (first.form.assemble(args),)
     densities = dict(zip(filled, draft.each(Filled.density, filled.values()), strict=True))

@@ -13,7 +13,7 @@ from hmmc.compiler.data.features import FeatureReader
 from hmmc.compiler.data.headers import match_headers, observed_names, other_names
 from hmmc.compiler.data.layout import parse_step
 from hmmc.compiler.data.needs import check_conditions, check_covariates, scored_rows
-from hmmc.compiler.data.observations import category_count, listed, read_known, read_observed
+from hmmc.compiler.data.observations import category_count, check_labels, listed, read_known, read_observed
 from hmmc.compiler.data.read import read_table
 from hmmc.compiler.data.support import check_support, typical_value
 from hmmc.compiler.ir import Model
@@ -97,6 +97,8 @@ def _observed_columns(
         for column in emission.columns:
             if header := table.names.get(column.source):
                 columns[column.source] = read_observed(column, count, table, encoding.categories, learn)
+                if learn and count and column.source in encoding.categories:
+                    check_labels(model, emission, header, encoding.categories[column.source], count)
                 if learn and model.layout.default_columns and header != column.source:
                     encoding.headers[column.source] = header
     return columns

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hmmc.compiler.data import cells, layout
 from hmmc.compiler.data.arrange import Arranged
 from hmmc.compiler.ir import Emission, Model, Parameter
-from hmmc.compiler.symbols import Column
+from hmmc.compiler.symbols import Column, refs_in
 from hmmc.grammar.diagnostics import DataError, near_spelling
 
 
@@ -57,6 +57,19 @@ def read_observed(
                 f"that were fitted ({listed(known)}). {near_spelling(text, known)}".rstrip()
             )
     return table.take(np.array([*(known.index(text) + 1.0 for text in texts), np.nan])[codes])
+
+
+def check_labels(model: Model, emission: Emission, header: str, labels: tuple[str, ...], count: int) -> None:
+    """Fixed probabilities go with the sorted labels, so one that never occurs would shift the others."""
+    fixed = any(
+        not any(isinstance(model.array(ref.ident), Parameter) for ref in refs_in(density.args))
+        for density in emission.densities
+    )
+    if fixed and len(labels) < count:
+        raise DataError(
+            f"column `{header}` has only the labels {listed(labels)}, so it is not clear which of the "
+            f"model's {count} categories they are. Number them from 1 to {count} instead."
+        )
 
 
 def _refuse_stray_text(series: pd.Series, codes: NDArray[Any], texts: list[str]) -> None:

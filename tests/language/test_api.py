@@ -78,3 +78,12 @@ def test_a_model_survives_json_and_pickle():
     model = hmmc.parse(FREE, columns=np.array(["x"])).fix({"mu": np.array([0.0, 1.0])})
     assert hmmc.Model.from_recipe(json.loads(json.dumps(model.recipe))).ir == model.ir
     assert pickle.loads(pickle.dumps(model)).ir == model.ir
+
+
+def test_fixed_categories_need_all_their_labels():
+    model = hmmc.parse("hmm(1, 1, Categorical(c(0.5, 0.3, 0.2)))")
+    assert model.log_likelihood({"y": ["c", "a", "b", "c"]}) == pytest.approx(
+        np.log([0.2, 0.5, 0.3, 0.2]).sum()
+    )
+    with pytest.raises(hmmc.DataError, match="not clear which"):
+        model.log_likelihood({"y": ["c", "a"]})
