@@ -21,6 +21,9 @@ class Launch:
     adapt_metric: bool  # otherwise warm-up tunes the step size alone
     target_accept: float
     seed: int
+    # Minus the log density's second derivatives at `centre`, along the columns of a matrix `scale`, which
+    # carry it into other coordinates. None stands for the identity, as when `scale` is from the Hessian.
+    bends: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,13 +11,17 @@ _LEAST_ADAPTED_VARIANCE = 1e-6
 
 
 def inverse_metric(
-    centre: NDArray[Any], scale: NDArray[Any], gradients: Callable[[NDArray[Any]], NDArray[Any]]
+    centre: NDArray[Any],
+    scale: NDArray[Any],
+    gradients: Callable[[NDArray[Any]], NDArray[Any]],
+    bends: NDArray[Any] | None = None,
 ) -> NDArray[Any] | None:
     """A matrix if `scale` is one, and otherwise a diagonal. None if the gradients describe no peak.
 
     `gradients` takes points in the coordinates of `centre`, and answers in Stan's. Let H be Stan's
     precision matrix and J the map's Jacobian. Along column i of `scale` the gradient changes at the
     rate g_i = -H J scale_i, and J scale scale' J' is H's inverse, so the sum of g_i g_i' is H.
+    A `scale` that is not from the Hessian comes with its `bends`, which are -g' J scale and so give J scale.
     """
     steps = _STEP * (np.diag(scale) if scale.ndim == 1 else scale.T)
     above, below = np.split(gradients(np.concatenate([centre + steps, centre - steps])), 2)
@@ -29,10 +33,12 @@ def inverse_metric(
     if scale.ndim == 1:
         return spreads**2
     # Working in units of the spreads keeps parameters of very different sizes from looking singular.
-    _, singular_values, directions = np.linalg.svd(slopes * spreads, full_matrices=False)
+    columns, singular_values, directions = np.linalg.svd(slopes * spreads, full_matrices=False)
     if singular_values[-1] < 1e-6 * singular_values[0]:
         return None
     root = spreads[:, None] * directions.T / singular_values
+    if bends is not None:
+        root = root @ columns.T @ bends
     return root @ root.T
 
 

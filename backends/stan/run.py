@@ -93,7 +93,7 @@ class StanSampler:
             return session.log_densities(_points(self._model, values), jacobian=True)[1]
 
         try:
-            return inverse_metric(launch.centre, launch.scale, gradients)
+            return inverse_metric(launch.centre, launch.scale, gradients, launch.bends)
         except HmmcError:  # such as a point that rounding has put on a bound
             return None
 

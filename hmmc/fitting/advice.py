@@ -13,7 +13,7 @@ from hmmc.compiler.data.bound import Data
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Model
 from hmmc.fitting.convergence import GOOD_ESS, GOOD_R_HAT
-from hmmc.fitting.degenerate import collapse
+from hmmc.fitting.degenerate import AGAINST_COLLAPSE, collapse
 from hmmc.fitting.draws import flatten, take
 from hmmc.fitting.mode import Mode
 from hmmc.fitting.plan import MOST_MODES, promising
@@ -24,10 +24,6 @@ _NOTABLE = 0.01  # as a share of the mass, or of the draws
 _DOUBTFUL_WEIGHT = 0.05
 _PROBES = 8  # draws at which the states' rows are looked at
 _SPARE = 1.5  # expected rows, in a table with at least ten for each state
-_AGAINST_COLLAPSE = (
-    "Give the spread a lower bound at the data's resolution, as in `bounds = list(0.05, NULL)`, "
-    "or use `ZeroInflated` or a family for counts if those describe the data."
-)
 
 
 def advise(
@@ -45,7 +41,7 @@ def advise(
 
 def set_aside(mode: Mode) -> str:
     """What is wrong with a mode that has a problem, and the way out."""
-    remedy = _AGAINST_COLLAPSE if mode.collapsed else "Give the parameters proper priors, or firmer ones."
+    remedy = AGAINST_COLLAPSE if mode.collapsed else "Give the parameters proper priors, or firmer ones."
     return f"{mode.problem} {remedy}"
 
 
@@ -97,9 +93,9 @@ def _about_steps(posterior: Posterior) -> Iterator[str]:
         )
     if (share := np.mean(steps >= 2**MAX_TREE_DEPTH - 1)) > _NOTABLE:
         yield (
-            f"{share:.0%} of the sampler's paths were cut off at the greatest tree depth, so it moved slowly. "
-            "Some parameters can probably stand in for each other: centre covariates with `scale()`, drop a "
-            "redundant term, or give firmer priors."
+            f"{share:.0%} of the sampler's paths were cut off at the greatest tree depth, so it moved "
+            "slowly. Some parameters can probably stand in for each other: centre covariates with `scale()`, "
+            "drop a redundant term, or give firmer priors."
         )
 
 
@@ -108,8 +104,8 @@ def _about_modes(modes: Sequence[WeightedMode]) -> Iterator[str]:
     if len(notable) > 1:
         yield (
             f"The posterior has {len(notable)} separate modes, with weights "
-            f"{', '.join(f'{mode.weight:.0%}' for mode in notable)}. The draws cover them in those shares, so a "
-            "mean may fall between them: look at the means by mode. If the modes only swap states, "
+            f"{', '.join(f'{mode.weight:.0%}' for mode in notable)}. The draws cover them in those shares, "
+            "so a mean may fall between them: look at the means by mode. If the modes only swap states, "
             "`ordered = TRUE` or the same priors in every state leaves one."
         )
     if (error := max(mode.error for mode in modes)) > _DOUBTFUL_WEIGHT:
@@ -126,18 +122,19 @@ def _about_states(model: Model, data: Data, posterior: Posterior) -> Iterator[st
         rows.append(smoothed.sum(axis=1))
     for problem, count in collapses.items():
         if problem and count > 1:
-            yield f"Some of the draws are degenerate. {problem} {_AGAINST_COLLAPSE}"
+            yield f"Some of the draws are degenerate. {problem} {AGAINST_COLLAPSE}"
     spare = np.flatnonzero((np.median(rows, axis=0) < _SPARE) & (data.T >= 10 * model.K))
     if len(spare):
         yield (
-            f"Almost no row is in {_states(model, spare)}, whose parameters therefore only repeat their priors. "
-            "The data may need fewer states."
+            f"Almost no row is in {_states(model, spare)}, whose parameters therefore only repeat their "
+            "priors. The data may need fewer states."
         )
     pairs = [pair for pair in inseparable(model, data, posterior.values) if not set(pair) & set(spare)]
     if pairs:
         yield (
             f"No parameter clearly separates {_states(model, np.unique(pairs))}, so which is which is partly "
-            "arbitrary, and the differences shown between them are overstated. The data may need fewer states."
+            "arbitrary, and the differences shown between them are overstated. The data may need fewer "
+            "states."
         )
 
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.backends.sampling import Launch
+from hmmc.fitting.curvature import hessian
+from hmmc.fitting.metric import learnt_scale
 from hmmc.fitting.mode import Mode
 from hmmc.fitting.regions import Division, Region, region_around
 
@@ -29,8 +31,10 @@ class Site:
 
     region: Region
     weight: float
+    scale: NDArray[Any]  # the chains' metric, as in `Launch`
     visited: NDArray[Any] | None = None  # an earlier run's draws here, chain after chain
-    trusted: bool = True  # the region's shape is a good metric
+    trusted: bool = True  # warm-up need not improve on `scale`
+    bends: NDArray[Any] | None = None  # as in `Launch`
 
     def starts(self, count: int, rng: np.random.Generator) -> NDArray[Any]:
         """Where the earlier chains ended, so that they keep their disagreements, or else scattered."""
@@ -49,6 +53,10 @@ class Plan:
     @property
     def is_easy(self) -> bool:
         return len(self.sites) == 1 and self.sites[0].trusted
+
+    @property
+    def is_first(self) -> bool:
+        return self.sites[0].visited is None
 
     def chain_counts(self, chains: int) -> list[int]:
         """Every mode has at least two chains, so that their agreement can be checked."""
@@ -69,26 +77,28 @@ class Plan:
             Launch(
                 start=start,
                 centre=site.region.shape.centre,
-                scale=site.region.shape.scale,
+                scale=site.scale,
                 warmup=_SHORT_WARMUP * (1 + self.caution) if site.trusted else _FULL_WARMUP,
                 adapt_metric=not site.trusted,
-                target_accept=_TARGETS[self.caution],
+                target_accept=_TARGETS[min(self.caution, len(_TARGETS) - 1)],
                 seed=int(rng.integers(2**31)),
+                bends=site.bends,
             )
             for site, count in zip(self.sites, self.chain_counts(chains), strict=True)
             for start in site.starts(count, rng)
         ]
 
-    def revised(
-        self, division: Division, weights: NDArray[Any], errors: NDArray[Any], longer: int, diverged: bool
-    ) -> "Plan":
-        """After a run, whose draws now give the metric and the starts."""
-        sites = [
-            Site(region, weights[number], division.points(number))
-            for number, region in enumerate(division.regions)
-            if weights[number] + 3 * errors[number] > _LIGHT
-        ]
-        return Plan(tuple(sites), self.thinning * longer, min(self.caution + diverged, len(_TARGETS) - 1))
+
+def learnt_sites(
+    density: LogDensity, division: Division, weights: NDArray[Any], errors: NDArray[Any]
+) -> tuple[Site, ...]:
+    """After a run, whose draws now give the metric and the starts."""
+    sites = []
+    for number in np.flatnonzero(weights + 3 * errors > _LIGHT).tolist():
+        region, scale = division.regions[number], learnt_scale(density, division, number)
+        bends = hessian(density.value_and_grad, region.shape.centre, scale, 0.02) if scale.ndim == 2 else None
+        sites.append(Site(region, weights[number], scale, division.points(number), bends=bends))
+    return tuple(sites)
 
 
 def promising(modes: Sequence[Mode]) -> list[Mode]:
@@ -100,5 +110,8 @@ def promising(modes: Sequence[Mode]) -> list[Mode]:
 
 def first_plan(density: LogDensity, modes: Sequence[Mode], effort: int, rng: np.random.Generator) -> Plan:
     chosen = modes[:MOST_MODES]
-    sites = [Site(region_around(density, mode, rng), 1 / len(chosen), None, mode.trusted) for mode in chosen]
+    sites = [
+        Site(region_around(density, mode, rng), 1 / len(chosen), mode.scale, None, mode.trusted)
+        for mode in chosen
+    ]
     return Plan(tuple(sites), thinning=effort, caution=int(effort > 1))

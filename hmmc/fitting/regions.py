@@ -49,7 +49,7 @@ class Division:
     regions: tuple[Region, ...]
     homes: NDArray[Any]  # each point's region
     xs: NDArray[Any]  # its free coordinates when aligned to that region
-    moved: NDArray[Any]  # whether aligning it changed its labels
+    orders: NDArray[Any]  # the symmetry that aligned it
 
     def points(self, region: int) -> NDArray[Any]:
         return self.xs[self.homes == region]
@@ -102,18 +102,18 @@ def _place(density: LogDensity, regions: Sequence[Region], values: Values) -> Di
     model, group = density.model, symmetries(density.model, density.data)
     looks = _looks(density, values) if group.size > 1 else np.empty(0)
     given = density.unconstrain(values)
-    homes, xs, moved = np.zeros(len(given), int), given.copy(), np.zeros(len(given), bool)
+    unmoved = np.tile(np.arange(model.K), (len(given), 1))
+    homes, xs, orders = np.zeros(len(given), int), given.copy(), unmoved.copy()
     best = np.full(len(given), -np.inf)
     for number, region in enumerate(regions):
-        aligned, changed = given, np.zeros(len(given), bool)
-        if region.template:
-            orders = region.template.match(group, looks)
-            changed = (orders != np.arange(model.K)).any(axis=1)
-            aligned = density.unconstrain(permute(model, values, orders)) if changed.any() else given
+        matched = region.template.match(group, looks) if region.template else unmoved
+        aligned = (
+            given if (matched == unmoved).all() else density.unconstrain(permute(model, values, matched))
+        )
         closeness = region.closeness(aligned)
         won = closeness > best
-        best[won], homes[won], xs[won], moved[won] = closeness[won], number, aligned[won], changed[won]
-    return Division(tuple(regions), homes, xs, moved)
+        best[won], homes[won], xs[won], orders[won] = closeness[won], number, aligned[won], matched[won]
+    return Division(tuple(regions), homes, xs, orders)
 
 
 def _refit(density: LogDensity, region: Region, draws: Values) -> Region:
@@ -149,7 +149,8 @@ def _log_mass(
     proposals = shape.colour(rng.standard_normal(draws.shape))
     placed = _place(density, division.regions, density.values(proposals))
     one_turn = (np.abs(proposals - shape.centre)[:, shape.angles] <= np.pi).all(axis=1)
-    inside = (placed.homes == region) & ~placed.moved & one_turn
+    unmoved = (placed.orders == np.arange(density.model.K)).all(axis=1)
+    inside = (placed.homes == region) & unmoved & one_turn
 
     def log_ratios(xs: NDArray[Any]) -> NDArray[Any]:
         target = np.array([density.value_and_grad(x)[0] for x in xs])

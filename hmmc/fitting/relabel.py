@@ -50,7 +50,7 @@ class Template:
         return np.concatenate(orders)
 
     def settle(self, group: Group, looks: NDArray[Any]) -> tuple["Template", NDArray[Any]]:
-        """The template that fits the draws once they are aligned, starting from this one, and their orders."""
+        """The template that fits the aligned draws, starting from this one, and the draws' orders."""
         template, orders = self, self.match(group, looks)
         for _ in range(_PASSES):
             template = Template.of(np.take_along_axis(looks, orders[..., None], axis=1))

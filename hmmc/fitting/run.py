@@ -1,6 +1,5 @@
 """One run of chains: its draws are combined over modes, thinned, relabelled and judged."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +9,9 @@ from numpy.typing import NDArray
 
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.backends.sampling import Chains
-from hmmc.compiler.ir import Values
 from hmmc.fitting.convergence import GOOD_ESS, GOOD_R_HAT
 from hmmc.fitting.draws import flatten, take
-from hmmc.fitting.plan import Plan
+from hmmc.fitting.plan import Plan, learnt_sites
 from hmmc.fitting.posterior import WeightedMode
 from hmmc.fitting.regions import Division, divide, weigh
 from hmmc.fitting.relabel import relabel
@@ -21,6 +19,7 @@ from hmmc.fitting.summary import means, summarise
 
 _TOLERATED_DIVERGENCES = 0.001  # as a share of the iterations
 _TOLERATED_WEIGHT_ERROR = 0.025
+_FEW_ROWS = 2000
 _USUAL_DRAWS = 4000  # in all chains; what is asked of fewer is scaled down
 
 
@@ -55,7 +54,9 @@ class Run:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        return summarise(self._density.model, self._encoding, self.values, modes=self.stats["mode"])
+        return summarise(
+            self._density.model, self._density.data.encoding, self.values, modes=self.stats["mode"]
+        )
 
     @property
     def modes(self) -> tuple[WeightedMode, ...]:
@@ -64,7 +65,11 @@ class Run:
             WeightedMode(
                 float(self._weights[self._heaviest[mode]]),
                 float(self._errors[self._heaviest[mode]]),
-                means(self._density.model, self._encoding, self._draws_of(mode)),
+                means(
+                    self._density.model,
+                    self._density.data.encoding,
+                    take(self.values, self.stats["mode"] == mode),
+                ),
             )
             for mode in np.unique(self.stats["mode"])
         )
@@ -75,7 +80,10 @@ class Run:
 
     @property
     def diverged(self) -> bool:
-        return bool(self.stats["diverging"].mean() > _TOLERATED_DIVERGENCES * self.plan.thinning)
+        """Whether smaller steps are called for. Where a second run costs little, one divergence is enough."""
+        cheap = self.plan.is_first and self._density.data.T <= _FEW_ROWS
+        tolerated = 0 if cheap else _TOLERATED_DIVERGENCES * self.plan.thinning
+        return bool(self.stats["diverging"].mean() > tolerated)
 
     @cached_property
     def shortfall(self) -> float:
@@ -94,20 +102,15 @@ class Run:
     def converged(self) -> bool:
         return self.shortfall <= 1 and not self.diverged
 
-    def next_plan(self, longer: int) -> Plan:
-        return self.plan.revised(self._division, self._weights, self._errors, longer, self.diverged)
+    def next_plan(self, thinning: int) -> Plan:
+        """Retuned to these draws, and with smaller steps if they diverged."""
+        sites = learnt_sites(self._density, self._division, self._weights, self._errors)
+        return Plan(sites, thinning, self.plan.caution + self.diverged)
 
     @cached_property
     def _division(self) -> Division:
         regions = [site.region for site in self.plan.sites]
         return divide(self._density, regions, self._pooled, len(self._chains.stats["diverging"]))
-
-    @property
-    def _encoding(self) -> Any:
-        return self._density.data.encoding
-
-    def _draws_of(self, mode: int) -> Values:
-        return take(self.values, self.stats["mode"] == mode)
 
 
 def allot(weights: NDArray[Any], shape: tuple[int, int], rng: np.random.Generator) -> NDArray[Any]:

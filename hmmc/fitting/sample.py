@@ -52,6 +52,9 @@ def sample_posterior(
     density = density or LogDensity(model, data)
     quick = NumPyroSampler(density)
     found = find_modes(density, seed)
+    if any(parameter.random_effect for parameter in model.parameters):
+        density = density.anchored(found[0].x)
+        quick, found = NumPyroSampler(density), find_modes(density, seed)
     if not (modes := promising(found)):
         raise DataError(f"The posterior has no regular mode to sample. {set_aside(found[0])}")
     runner = _Runner(density, np.random.default_rng([seed, 1]), progress)
@@ -76,8 +79,7 @@ class _Runner:
     def pilot(self, sampler: Sampler, plan: Plan) -> Plan:
         """The plan with the metric, the weights and the length that a short run suggests."""
         run = self.run("Pilot run", sampler, replace(plan, thinning=1), _PILOT)
-        longer = 2 if run.shortfall > 3 else 1
-        return replace(run.next_plan(1), thinning=plan.thinning * longer)
+        return run.next_plan(plan.thinning * (2 if run.shortfall > 3 else 1))
 
     def persist(self, sampler: Sampler, plan: Plan, shape: tuple[int, int], effort: int) -> Run:
         """Runs until the diagnostics are good or the budget is spent. Only the last run's draws are kept."""
@@ -85,11 +87,14 @@ class _Runner:
         run = self.run("Sampling", sampler, plan, shape)
         for _ in range(_RETRIES):
             budget -= run.gradients
-            affordable = min(budget // run.gradients, effort * _MOST_THINNING // run.plan.thinning)
+            cost = run.gradients * (2 if run.diverged else 1)  # smaller steps make longer paths
+            affordable = min(budget // cost, effort * _MOST_THINNING // run.plan.thinning)
             if run.converged or affordable < 1:
                 break
-            wanted = 1 if run.shortfall <= 1 else 2 if run.shortfall < 2 else 4
-            run = self.run("Sampling again, retuned", sampler, run.next_plan(min(wanted, affordable)), shape)
+            # A run on the Hessian's metric says little of how long a retuned one must be.
+            longer = 1 if run.shortfall <= 1 else 2 if run.shortfall < 2.5 or run.plan.is_first else 4
+            plan = run.next_plan(run.plan.thinning * min(longer, affordable))
+            run = self.run("Sampling again, retuned", sampler, plan, shape)
         return run
 
     def run(self, title: str, sampler: Sampler, plan: Plan, shape: tuple[int, int]) -> Run:

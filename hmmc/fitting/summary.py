@@ -105,7 +105,7 @@ def as_text(posterior: Posterior, table: pd.DataFrame) -> str:
 def _quantities(
     model: Model, encoding: Encoding | None, values: Values
 ) -> Iterator[tuple[list[str], NDArray[Any], bool]]:
-    """For each array: its entries' names, their draws as (entry, chain, draw), and whether they are angles."""
+    """For each array: its entries' names, their (entry, chain, draw) draws, and whether they are angles."""
     evaluator = Evaluator(model)
     batch = evaluator.batch_shape(values)
     with np.errstate(all="ignore"):
