@@ -33,6 +33,18 @@ class Surface:
     def beyond(self, x: Array) -> Array:
         return x - np.minimum(np.maximum(x, self.lower), self.upper)
 
+    def widened(self, x: Array) -> "Surface | None":
+        """The surface with a wall moved out if it holds `x` back from a rise that fades, not an endless one."""
+        beyond = self.beyond(x) * (self.lower < self.upper)
+        outward = np.sign(beyond) * (np.abs(beyond) > _SETTLED)
+        if not outward.any():
+            return None
+        value, slopes = self.objective(x + 5 * outward)
+        fading = outward * (np.abs(slopes) < np.abs(beyond) / 10)
+        if not (fading.any() and np.isfinite(value)):
+            return None
+        return replace(self, lower=self.lower - 15 * (fading < 0), upper=self.upper + 15 * (fading > 0))
+
     def units(self, x: Array, rough: Array | None = None) -> Array:
         """Each coordinate's own length at `x`."""
         guess = np.full(len(x), 0.1) if rough is None else rough

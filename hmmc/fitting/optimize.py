@@ -13,7 +13,7 @@ from hmmc.compiler.data.bound import Data
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Model, Values
 from hmmc.fitting.curvature import Array
-from hmmc.fitting.degenerate import unvisited
+from hmmc.fitting.degenerate import AGAINST_COLLAPSE, endless_direction, unbounded, unvisited
 from hmmc.fitting.estimates import HESSIAN_LIMIT, estimates
 from hmmc.fitting.optimum import Estimate, LocalOptimum, Optimum
 from hmmc.fitting.peaks import Peak
@@ -22,10 +22,6 @@ from hmmc.fitting.search import Survey, single_threaded_blas, survey
 from hmmc.grammar.diagnostics import DataError, HmmcError
 
 _NAMED = 6
-_AGAINST_COLLAPSE = (
-    "Use fewer states, share the spread among them with `equal = TRUE`, or keep it from zero, as with "
-    "`bounds = list(0.1, NULL)` at about the precision of the data."
-)
 
 
 def optimize(
@@ -37,7 +33,7 @@ def optimize(
     found = survey(density, seed, prior=not mle)
     best = found.peaks[0]
     if best.collapsed:
-        raise DataError(f"No regular optimum was found. {best.problem} {_AGAINST_COLLAPSE}")
+        raise DataError(f"No regular optimum was found. {best.problem} {AGAINST_COLLAPSE}")
     x = density.unconstrain(canonical(model, data, density.values(best.x)))
     objective = partial(density.value_and_grad, prior=not mle, jacobian=False)
     if backend == "stan":
@@ -58,7 +54,7 @@ def optimize(
         free_parameters=density.size,
         optima=tuple(_listed(density, peak) for peak in found.peaks),
         starts=found.starts,
-        warnings=(*_search_warnings(found), *_estimate_warnings(density, values, parameters)),
+        warnings=(*_search_warnings(density, found, mle), *_estimate_warnings(density, values, parameters)),
         mle=mle,
         backend=backend,
         seed=seed,
@@ -97,13 +93,17 @@ def _listed(density: LogDensity, peak: Peak) -> LocalOptimum:
     )
 
 
-def _search_warnings(found: Survey) -> Iterator[str]:
+def _search_warnings(density: LogDensity, found: Survey, mle: bool) -> Iterator[str]:
     best, *others = found.peaks
     higher = [peak for peak in others if peak.problem and peak.log_density > best.log_density]
     if best.problem:
         yield f"{best.problem} These estimates are where the search stopped. `hmmc fit` needs no mode."
     elif higher:
         yield f"This is the best regular optimum; a higher point was set aside. {higher[0].problem}"
+    elif not mle and density.size <= HESSIAN_LIMIT:
+        outward = endless_direction(partial(density.value_and_grad, jacobian=False), best.x)
+        if outward is not None:
+            yield f"This is a local mode. {unbounded(density, best.x + 30 * outward, outward)}"
     if best.found == 1 and not best.problem:
         yield (
             f"Only one of {found.starts} starts reached this optimum, so a better one may exist. "

@@ -23,7 +23,9 @@ from hmmc.fitting.starts import Starter, hyperparameters
 _WALL = 18.0  # beyond every start, in logs: 1.5e-8 of a probability or of a spread
 _SAME = 1e-3  # log densities closer than this belong to one top
 _HOPE = 10.0  # a slow climber further below the best top is given up
+_LEVEL = 1e-2  # a smaller slope is none
 _ROUNDS = 8
+_POLISHES = 5
 _THREADED = 2e-4  # seconds a gradient; quicker ones spend their time waiting for the interpreter
 
 A = TypeVar("A")
@@ -74,40 +76,50 @@ class Race:
         climbers = [Climber(x, self.surface(x)[0], self.units) for x in starts]
         climbers = [climber for climber in climbers if np.isfinite(climber.value)]
         self.entered += len(climbers)
-        for left in reversed(range(_ROUNDS)):
+        for age in range(1, _ROUNDS + 1):
             climbers = sorted(self.map(partial(climb, self.surface), climbers), key=lambda c: -c.value)
-            slow = []
-            for climber in climbers:
-                if self._arrives(climber):
-                    continue
-                if climber.value + 4 * climber.gain * (not climber.resting) < self.best - _HOPE:
-                    if climber.resting and climber.slope < 1e-2:
-                        self.peaks.append(self._judged(climber, self.units))
-                elif climber.resting or not left:
-                    self._finish(climber)
-                else:
-                    slow.append(climber)
-            climbers = slow
+            climbers = [climber for climber in climbers if self._goes_on(climber, age)]
 
-    def _finish(self, climber: Climber) -> None:
-        climber, units = polish(self.surface, climber, self.units, _ROUNDS)
+    def _goes_on(self, climber: Climber, age: int) -> bool:
+        """Whether it needs another round. If not, it is counted at its top or given up."""
         if self._arrives(climber):
-            return
-        peak = self._judged(climber, units)
-        twin = next(
-            (i for i, old in enumerate(self.peaks) if peak.collapsed and old.problem == peak.problem), None
-        )
-        if twin is None:
-            self.peaks.append(peak)
-        else:
-            self.peaks[twin] = replace(self.peaks[twin], found=self.peaks[twin].found + 1)
+            return False
+        if climber.value + (0 if climber.resting else 4 * climber.gain) < self.best - _HOPE:
+            if climber.resting and climber.slope < _LEVEL:
+                self._record(self._judged(climber, self.units))
+            return False
+        # A collapse would use every round, and then a polish, on its way to the wall.
+        if age > 1 and (problem := self._collapse(climber.x, rising=False)):
+            self._record(Peak(climber.x, climber.value, self.units, problem=problem, collapsed=True))
+            return False
+        if not climber.resting and age < _ROUNDS:
+            return True
+        climber, units = self._polished(climber)
+        if not self._arrives(climber):
+            self._record(self._judged(climber, units))
+        return False
+
+    def _polished(self, climber: Climber) -> tuple[Climber, Array]:
+        climber, units = polish(self.surface, climber, self.units, _POLISHES)
+        if wider := self.surface.widened(climber.x):
+            self.surface = wider
+            return polish(wider, climber, units, _POLISHES)
+        return climber, units
+
+    def _record(self, peak: Peak) -> None:
+        """Collapses onto the same rows are one, however far each has gone."""
+        for i, old in enumerate(self.peaks):
+            if peak.collapsed and old.problem == peak.problem:
+                self.peaks[i] = replace(old, found=old.found + 1)
+                return
+        self.peaks.append(peak)
 
     def _arrives(self, climber: Climber) -> bool:
         """Counts the climber in if it is at a known top."""
         for i, peak in enumerate(self.peaks):
             if abs(climber.value - peak.log_density) < _SAME and self._same_labels(climber.x, peak):
                 if self._suits_priors_better(climber.x, peak.x):
-                    climber, units = polish(self.surface, climber, self.units, _ROUNDS)
+                    climber, units = self._polished(climber)
                     peak = replace(peak, x=climber.x, log_density=climber.value, units=units)
                 self.peaks[i] = replace(peak, found=peak.found + 1)
                 return True
@@ -133,24 +145,25 @@ class Race:
 
     def _judged(self, climber: Climber, units: Array) -> Peak:
         density, x, peak = self._density, climber.x, Peak(climber.x, climber.value, units)
-        values = density.values(x)
         beyond = self.surface.beyond(x) * ~self._held
         outward = np.sign(beyond) * (np.abs(beyond) > 0.01)
-        rising = climber.slope > 1e-2
+        rising = climber.slope > _LEVEL
         if outward.any():
             rising = outward @ density.value_and_grad(x, prior=False, jacobian=False)[1] > 0.1
-        smoothed = recursions.smooth(self._starter.chain(values)).smoothed
-        if problem := collapse(self._starter.evaluator, density.data, values, smoothed, rising):
+        if problem := self._collapse(x, rising):
             return replace(peak, problem=problem, collapsed=True)
         if outward.any():
-            extreme = [p for p in density.model.parameters if outward[density.coordinates[p.ident]].any()]
-            further = density.values(x + 3 * outward)
-            return replace(peak, problem=unbounded(extreme, density.data.encoding, values, further))
+            return replace(peak, problem=unbounded(density, x, outward))
         if not (climber.resting or self._jacobian):  # a sampler needs only the neighbourhood
             return replace(
                 peak, problem="The search was still climbing when it stopped; there may be no top."
             )
         return peak
+
+    def _collapse(self, x: Array, rising: bool) -> str | None:
+        values = self._density.values(x)
+        smoothed = recursions.smooth(self._starter.chain(values)).smoothed
+        return collapse(self._starter.evaluator, self._density.data, values, smoothed, rising)
 
     def _walled(self, starts: Array) -> Surface:
         density, starter = self._density, self._starter

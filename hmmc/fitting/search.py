@@ -97,10 +97,10 @@ class _Search:
             self._relabel_rivals()
             rivals = len(self._rivals())
             # A density with many tops is the likelier to have one more.
-            enough = min(most, _BATCH * (3 + rivals) if thorough else 4 * rivals)
+            enough = min(most, _BATCH * (3 + rivals) if thorough or not rivals else 4 * rivals)
             if race.best > before + 0.01:
                 enough = 2 * most
-            elif rivals > known or not rivals:
+            elif rivals > known:
                 enough = most
             if race.entered >= enough:
                 break
@@ -150,6 +150,8 @@ class _Search:
         """The best of a few ways to name a partition's clusters, where states are not exchangeable."""
         if self._data.possible is not None:
             path = respect_known(path, self._data.possible, self._rng)
+        if self._model.durations:
+            path = self._starter.tidied(path)
         if is_full(self._group):
             return self._start(path, refinements=3 if self._large else 0)
         K = self._model.K

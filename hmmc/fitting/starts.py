@@ -13,7 +13,14 @@ from hmmc.compiler.symbols import refs_in
 from hmmc.fitting.matching import Target, match
 from hmmc.fitting.partitions import Path
 from hmmc.fitting.ranges import Ranges
-from hmmc.fitting.targets import chain_targets, density_targets, emission_samples, prior_targets, stay_samples
+from hmmc.fitting.targets import (
+    chain_targets,
+    density_targets,
+    emission_samples,
+    move_shares,
+    prior_targets,
+    stay_samples,
+)
 
 
 class Starter:
@@ -57,6 +64,22 @@ class Starter:
     def path(self, values: Values, rng: np.random.Generator) -> Path:
         """A draw of the states given the data. Followed by `values`, it is a step of stochastic EM."""
         return recursions.sample_paths(self.chain(values), rng, 1)[0].astype(np.int64)
+
+    def tidied(self, path: Path) -> Path:
+        """The likeliest path of a Markov chain fitted to this one.
+
+        A partition flickers where states overlap, which cuts stays short. A law of stays fitted to those
+        pieces can hold on to them, whereas geometric stays let them join up.
+        """
+        K, data = self.model.K, self.data
+        allowed = np.array(self.model.allowed) | np.eye(K, dtype=bool)
+        for _ in range(2):
+            log_density = self.evaluator.log_density(self.values(path), data)
+            shares = move_shares(path, data, allowed)[:, :, None]
+            chain = Chain(np.full((K, 1), 1 / K), shares, log_density, data.starts)
+            if recursions.first_impossible_row(chain) is None:
+                path = recursions.viterbi(chain).astype(np.int64)
+        return path
 
     def _match(self, targets: Iterable[Target], values: Values, free: set[str]) -> tuple[Values, set[str]]:
         return match(list(targets), values, free, self.ranges.admit)

@@ -93,12 +93,7 @@ def chain_targets(model: Model, data: Data, path: Path) -> Iterator[Target]:
     """The moves and the start should have the path's frequencies, whatever the covariates."""
     K, first = model.K, data.starts[:-1]
     later = np.delete(np.arange(data.T), first)
-    counts = np.bincount(path[later - 1] * K + path[later], minlength=K * K).reshape(K, K)
-    allowed = np.array(model.allowed)
-    counts = counts * allowed
-    shares = _softened(
-        counts / np.maximum(counts.sum(1, keepdims=True), 1), counts.sum(1, keepdims=True), allowed
-    )
+    shares = move_shares(path, data, np.array(model.allowed))
     rows = _thinned(later, _MOST_CASES) if model.transition_features and len(later) else first[:1]
     if not isinstance(model.transition, Logit):
         cases = {column: data.arrays[column.name][rows] for column in model.transition_features}
@@ -110,6 +105,14 @@ def chain_targets(model: Model, data: Data, path: Path) -> Iterator[Target]:
         cases = {column: data.arrays[column.name][rows] for column in model.initial_features}
         opening = (np.bincount(path[first], minlength=K) + 1) / (len(first) + K)
         yield from _entries(model.initial, PROBABILITY, cases, opening, np.ones(len(rows)))
+
+
+def move_shares(path: Path, data: Data, allowed: Array) -> Array:
+    """(K, K): about how often the path takes each allowed move, and never exactly zero."""
+    K, later = len(allowed), np.delete(np.arange(data.T), data.starts[:-1])
+    counts = np.bincount(path[later - 1] * K + path[later], minlength=K * K).reshape(K, K) * allowed
+    totals = counts.sum(axis=1, keepdims=True)
+    return _softened(counts / np.maximum(totals, 1), totals, allowed)
 
 
 def prior_targets(parameter: Parameter, values: Values) -> Iterator[Target]:

@@ -104,13 +104,17 @@ def test_a_posterior_mode_has_no_jacobian_and_bounds_hold_without_priors():
 
 def test_a_collapse_on_tied_values_is_listed_but_is_not_the_answer():
     y = 6.0 * PATH + NOISE[0]
-    y[40:52] = -1.5
+    y[40:120] = -1.5
     found = fit(GAUSSIAN, y=y)
     assert min(found.parameters[f"sigma[{k}]"].estimate for k in (1, 2)) > 0.5
-    y[40:120] = -1.5
-    found = fit(GAUSSIAN.replace("hmm(2", "hmm(3"), y=y)
-    assert found.optima[0].problem is None
+    assert [optimum.problem is None for optimum in found.optima] == [True, False]
     assert "the 80 rows where `y` is -1.5" in found.warnings[0]
+
+
+def test_a_spread_that_is_kept_from_zero_is_no_collapse():
+    found = fit(GAUSSIAN.replace("(0.1)", "(0.1, bounds = list(0.001, NULL))"), y=APART * PATH)
+    spread = found.parameters["sigma[1]"]
+    assert (spread.estimate, spread.status) == (pytest.approx(0.001), "boundary")
 
 
 def test_data_with_no_regular_optimum_are_refused():
@@ -125,6 +129,13 @@ def test_an_unbounded_posterior_and_an_unvisited_state_are_reported():
     assert "unbounded" in found.warnings[0] and "`transition[1,3]` goes to 0" in found.warnings[0]
     assert any("State 3 is never visited" in warning for warning in found.warnings)
     assert found.parameters["transition[1,3]"].status == "boundary"
+
+
+def test_a_local_mode_of_an_unbounded_posterior_is_called_one():
+    text = "hmm(2, 1, Gaussian(0, 1) + Gaussian(2, 1), InitialFixed(c(1, 0)), Dirichlet(c(0.5, 0.5)))"
+    found = fit(text, mle=False, y=2.0 * PATH + NOISE[0])
+    assert {each.status for each in found.parameters.values()} == {"regular"}
+    assert "unbounded" in found.warnings[0]
 
 
 def test_maximum_likelihood_refuses_random_effects():

@@ -33,8 +33,8 @@ def start(text, path=PATH, **columns):
 def test_plain_parameters_take_the_moments_and_frequencies_of_the_path():
     y = np.random.default_rng(0).normal(np.array([5e6, 5e6 + 9])[PATH], np.array([1, 3])[PATH])
     found = start("hmm(2, 1, Gaussian(Gaussian(0, 1), Exponential(1)))", y=y)
-    np.testing.assert_allclose(found["mu"], [y[PATH == k].mean() for k in (0, 1)], atol=1e-6, rtol=0)
-    np.testing.assert_allclose(found["sigma"], [y[PATH == k].std() for k in (0, 1)])
+    np.testing.assert_allclose(found["mu"], [y[k == PATH].mean() for k in (0, 1)], atol=1e-6, rtol=0)
+    np.testing.assert_allclose(found["sigma"], [y[k == PATH].std() for k in (0, 1)])
     np.testing.assert_allclose(np.diag(found["transition"]), [29 / 30, 9 / 10], atol=0.01)
 
 
@@ -47,7 +47,7 @@ def test_a_regression_is_least_squares_whatever_the_units_of_its_covariate(centr
               b[state] ~ Gaussian(0, 1)
               hmm(2, 1, Gaussian(a[state] + b[state] * x, Exponential(1)), covariates = c("x"))"""
     found = start(text, y=y, x=centre + unit * z)
-    fits = [np.polyfit(z[PATH == k], y[PATH == k], 1) for k in (0, 1)]
+    fits = [np.polyfit(z[k == PATH], y[k == PATH], 1) for k in (0, 1)]
     np.testing.assert_allclose(found["b"] * unit, [fit[0] for fit in fits], rtol=1e-4)
     np.testing.assert_allclose(found["sigma"], 0.1, rtol=0.1)
 
