@@ -20,6 +20,7 @@ from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Model, Values
 from hmmc.grammar.diagnostics import HmmcError
 
+_LARGEST_SUBTRACTED_PRIOR = 1e5  # beyond it, the difference would be off by over 1e-11
 _ORDINARY_WARMUP = 1000
 _STATS = {
     "diverging": ("divergent__", bool),
@@ -33,17 +34,22 @@ _STATS = {
 def log_likelihood(model: Model, data: Data, values: Values) -> float:
     """Stan's own value, with every constant."""
     program = print_program(model)
-    with open_session(program, program_data(model, data)) as session:
-        if not model.parameters:
+    if not model.parameters:
+        with open_session(program, program_data(model, data)) as session:
             once = {"iter_sampling": 1, "iter_warmup": 0, "adapt_engaged": False, "fixed_param": True}
             (fit,) = session.run([partial(session.sample, session.new_folder(), **once)])
             return float(fit.stan_variable("log_likelihood")[0])
-        point = _points(model, {ident: np.asarray(value)[None] for ident, value in values.items()})
-        with_data, _ = session.log_densities(point, jacobian=False)
-    # With nothing observed the target is the prior alone, which saves building a second program.
-    with open_session(program, program_data(model, _nothing_observed(data))) as session:
-        prior, _ = session.log_densities(point, jacobian=False)
-    return float(with_data[0] - prior[0])
+    point = _points(model, {ident: np.asarray(value)[None] for ident, value in values.items()})
+
+    def target(program: str, data: Data) -> float:
+        with open_session(program, program_data(model, data)) as session:
+            return float(session.log_densities(point, jacobian=False)[0][0])
+
+    # With nothing observed the target is the prior alone. Subtracting that saves building a second program.
+    prior = target(program, _nothing_observed(data))
+    if abs(prior) < _LARGEST_SUBTRACTED_PRIOR:
+        return target(program, data) - prior
+    return target(print_program(model, priors=False), data)
 
 
 def optimize(model: Model, data: Data, start: Values, priors: bool) -> Values:

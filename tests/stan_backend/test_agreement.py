@@ -23,7 +23,7 @@ from hmmc.compiler.simulate.priors import draw_prior
 pytestmark = pytest.mark.stan
 
 
-@pytest.fixture(scope="module", params=["priors", "covariates", "joint"])
+@pytest.fixture(scope="module", params=["priors", "covariates", pytest.param("joint", marks=pytest.mark.slow)])
 def case(request):
     rng = np.random.default_rng(1)
     model = load(request.param, **{"sequence": "id"} if request.param == "priors" else {})
@@ -98,6 +98,8 @@ def test_every_family_in_one_program_agrees_with_scipy():
     data = bind(model, pd.DataFrame(columns))
     values = draw_prior(model, data.encoding, np.random.default_rng(2))
     assert log_likelihood(model, data, values | {"s": np.ones(2)}) == pytest.approx(expected, rel=1e-10)
+    table = pd.DataFrame(columns)
+    data = bind(model, table.mask(np.random.default_rng(3).random(table.shape) < 0.3))  # gaps within rows too
     assert log_likelihood(model, data, values) == pytest.approx(enumerated(model, data, values), rel=1e-10)
     _, gradient = stan_target(model, data, {ident: value[None] for ident, value in values.items()})
     assert np.isfinite(gradient).all()

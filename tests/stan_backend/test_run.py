@@ -112,7 +112,6 @@ def test_the_mode_is_on_the_natural_scale():
 
 
 @pytest.mark.stan
-@pytest.mark.slow
 def test_without_priors_the_mode_is_the_maximum_likelihood():
     shift = 1000  # where the prior would pull hard
     start = START | {"mu": 100 * START["mu"] + shift, "sigma": 100 * START["sigma"]}
