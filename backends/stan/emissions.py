@@ -116,7 +116,8 @@ class Emissions:
     def _split(self, emission: Emission, density: Density) -> Split:
         (column,) = emission.columns
         whole = formula.log_density(formula.spelled_out(density, self._interface.model), column)
-        if whole.is_Piecewise:
+        # Data terms are computed for every row, and Stan's functions refuse what a fence keeps out.
+        if whole.is_Piecewise and not density.fenced:
             condition, then, otherwise = branches(whole)
             whole = sympy.Piecewise((then, condition), (otherwise, True))
         return split(whole, prefix=f"{column.name}_")

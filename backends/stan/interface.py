@@ -70,10 +70,14 @@ class Interface:
 
     def picks_entry(self, emission: Emission) -> bool:
         """Whether its column serves only to index a vector of probabilities, and is held as integers."""
-        return emission.columns[0] not in self._features and all(
-            d.family.joint and not d.family.support.rank and not d.is_cut and d.zero is None
-            for d in emission.densities
+        densities = emission.densities
+        plain = (
+            d.family.joint and not (d.family.support.rank or d.is_cut or d.zero is not None)
+            for d in densities
         )
+        if emission.columns[0] in self._features or not all(plain):
+            return False
+        return len({formula.spelled_out(density, self.model).range for density in densities}) == 1
 
     def _repeats(self, emission: Emission) -> bool:
         counts = all(density.family.support.space == "integer" for density in emission.densities)

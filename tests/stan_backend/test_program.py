@@ -37,6 +37,8 @@ FEATURES = {
         a = ZeroInflated(NegativeBinomialLocation(Gamma(2, 1), 3, trunc = list(NULL, 9)), Beta(1, 1)),
         b = Categorical(Dirichlet(c(1, 1, 1)), trunc = list(2, 3)),
         c = VonMises(VonMises(0, 1), Gamma(2, 1), trunc = list(-1, 1))))""",
+    "different supports": "hmm(2, 1, Beta(Gamma(2, 1), 2) + Gaussian(Gaussian(0, 1), 1))",
+    "wound prior": "hmm(2, 1, VonMises(Gaussian(3, 1), 2))",
     "named rows": """
         e ~ Dirichlet(c(1, 1))
         f[state] ~ Dirichlet(c(1, 1))
