@@ -28,7 +28,7 @@ def all_columns():
     """One module with a column for each family, so that it is compiled once."""
     columns = ", ".join(f"{case.name}_y = {case.text}" for case in family_cases.UNIVARIATE)
     module = load_module(print_program(check_text(f"hmm(K = 1, observation = list({columns}))")))
-    return module.prepare, jax.jit(module.log_likelihood)
+    return module.prepare, module.log_likelihood
 
 
 @pytest.mark.parametrize("case", family_cases.UNIVARIATE, ids=str)

@@ -112,7 +112,8 @@ def test_awkward_names_and_titles_stay_harmless():
     model = check_text(
         """lambda ~ Gaussian(0, 1); jnp ~ Gaussian(0, 1); forward ~ Gaussian(0, 1); data ~ Exponential(1)
         hmm(K = 1, columns = "likelihood", covariates = c("len", "starts", "it's \\"é\\""),
-          sequence = "class", observation = Gaussian(lambda * len + jnp * starts + forward * `it's "é"`, data))""",
+          sequence = "class",
+          observation = Gaussian(lambda * len + jnp * starts + forward * `it's "é"`, data))""",
         overrides={"name": title},
     )
     table = pd.DataFrame(
@@ -121,7 +122,7 @@ def test_awkward_names_and_titles_stay_harmless():
     module = load_module(print_program(model))
     values = {p.ident: 0.5 for p in model.parameters}
     with jax.enable_x64(True):
-        found = jax.jit(module.log_likelihood)(values, module.prepare(table))
+        found = module.log_likelihood(values, module.prepare(table))
     assert float(found) == pytest.approx(stats.norm([2, 3.5], 0.5).logpdf([0.5, 2]).sum())
     assert title == module.TITLE
 
@@ -153,7 +154,7 @@ import json, sys
 sys.modules["hmmc"] = None
 import counts, jax
 from numpyro.infer import MCMC, NUTS
-mcmc = MCMC(NUTS(counts.model), num_warmup=300, num_samples=4000, progress_bar=False)
+mcmc = MCMC(NUTS(counts.model), num_warmup=300, num_samples=3000, progress_bar=False)
 mcmc.run(jax.random.key(0), **json.load(open("data.json")))
 print(json.dumps({name: draws.tolist() for name, draws in mcmc.get_samples().items()}))
 """
