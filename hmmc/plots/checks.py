@@ -11,6 +11,7 @@ from hmmc.answers.ensemble import Array
 from hmmc.answers.paths import stay_table
 from hmmc.answers.replicates import USUAL_STATISTICS, observations
 from hmmc.answers.residuals import pseudo_residuals
+from hmmc.compiler.families.circular import wrap
 from hmmc.compiler.naming import by_name
 from hmmc.fitting.optimum import Optimum
 from hmmc.grammar.diagnostics import HmmcError, near_spelling
@@ -172,7 +173,12 @@ def traces(fit: "Fit", *, names: Sequence[str] | None = None) -> Picture:
     """Each chain's draws, of the entries or arrays in `names` or else of the first few."""
     if isinstance(fit.result, Optimum):
         raise HmmcError("An optimum has no chains to trace.")
-    draws = by_name(fit.model.ir, fit.data.encoding, fit.result.values)
+    model, values = fit.model.ir, dict(fit.result.values)
+    for parameter in model.parameters:
+        if parameter.space == "circle":  # shown around its mode, so that the trace does not jump at pi
+            centre = fit.result.mode[parameter.ident]
+            values[parameter.ident] = centre + wrap(values[parameter.ident] - centre)
+    draws = by_name(model, fit.data.encoding, values)
     wanted = [names] if isinstance(names, str) else names or list(draws)
     chosen = {}
     for name in wanted:
@@ -188,6 +194,6 @@ def traces(fit: "Fit", *, names: Sequence[str] | None = None) -> Picture:
     for panel, (name, chains) in zip(axes, chosen.items(), strict=False):
         for number, chain in enumerate(chains):
             panel.plot(chain, color=_CHAINS[number % len(_CHAINS)], linewidth=0.4, alpha=0.7)
-        panel.set_title(plain(name), fontsize="medium")
+        panel.set_title(plain(name), fontsize="small")
     figure.supxlabel("draw", fontsize="medium")
     return figure

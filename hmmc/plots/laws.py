@@ -99,6 +99,7 @@ def transitions(fit: "Fit", *, at: Mapping[str, Any] | None = None) -> Picture:
 def stays(fit: "Fit") -> Picture:
     """The lengths of the complete stays in drawn paths, under each state's law at the best mode."""
     ensemble, model = fit.ensemble(), fit.model.ir
+    smoothed = recursions.smooth(best_chain(ensemble)).smoothed
     found = fit.stays(int(np.clip(2_000_000 // fit.data.T, 2, 100)))
     figure, axes = panels(model.K, 3, 2.6)
     for k, (panel, colour) in enumerate(zip(axes, state_colours(model.K), strict=False)):
@@ -109,24 +110,23 @@ def stays(fit: "Fit") -> Picture:
         heights = np.histogram(lengths, edges)[0] / max(len(lengths), 1) / np.diff(edges)
         panel.stairs(heights, edges, fill=True, color=colour, alpha=0.35)
         grid = np.unique(np.linspace(1, longest, 200).round())
-        panel.plot(grid, _stay_law(ensemble, k, grid), color=colour)
+        panel.plot(grid, _stay_law(ensemble, k, grid, smoothed), color=colour)
         panel.set(title=state_name(model, k), xlabel="rows in a stay", ylim=(0, None))
     axes[0].set_ylabel("probability")
     return figure
 
 
-def _stay_law(ensemble: Ensemble, k: int, lengths: Array) -> Array:
-    """Averaged over the rows where covariates change it."""
+def _stay_law(ensemble: Ensemble, k: int, lengths: Array, smoothed: Array) -> Array:
+    """Where covariates change it, it is averaged over the rows that follow one in the state."""
     model, data, evaluator = ensemble.model, ensemble.data, ensemble.evaluator
     features = model.duration_features if model.durations else model.transition_features
-    some = _some(
-        np.setdiff1d(np.arange(data.T), data.starts[:-1] if len(data.starts) <= data.T else []),
-        bool(features),
-    )
+    some = _some(np.arange(data.T), bool(features))
     arrays = {column.name: data.arrays[column.name][some] for column in features}
+    weights = smoothed[k, some - 1] * ~np.isin(some, data.starts) + 1e-300
     if model.durations:
-        return np.exp(evaluator.duration_log_pmf(ensemble.best, arrays, lengths)[k]).mean(0)
-    staying = evaluator.transition(ensemble.best, arrays)[k, k].mean()
+        laws = np.exp(evaluator.duration_log_pmf(ensemble.best, arrays, lengths)[k])
+        return np.average(np.broadcast_to(laws, (len(some), len(lengths))), 0, weights)
+    staying = (evaluator.transition(ensemble.best, arrays)[k, k] * weights).sum() / weights.sum()
     return (1 - staying) * staying ** (lengths - 1)
 
 
