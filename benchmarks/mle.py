@@ -3,7 +3,7 @@
     python benchmarks/mle.py [--K 3] [--T 100000] [--seed 0]
 
 hmmlearn runs its faster `scaling` recursion to its default tolerance. hmmc's time includes reading the
-table, its standard errors and, with a cold cache, compiling. Times are CPU time, summed over threads.
+model and its standard errors, but not imports or a first compilation. Times are CPU time, over all threads.
 """
 
 import argparse
@@ -43,6 +43,13 @@ def with_hmmc(y, K):
     return hmmc.parse(MODEL.format(K=K)).optimize(y, mle=True).result.log_likelihood
 
 
+def warm_up(y, K):
+    """Loads the libraries on a few rows, and compiles the density for all of them."""
+    with_hmmc(y[:200], K)
+    density = hmmc.parse(MODEL.format(K=K)).log_density(y)
+    density.value_and_grad(np.zeros(density.size))
+
+
 def with_hmmlearn(y, K):
     runs = [GaussianHMM(K, n_iter=1000, implementation="scaling", random_state=run) for run in range(10)]
     with threadpool_limits(1):  # idle threads that spin would count against it
@@ -53,6 +60,7 @@ def measure(K=3, T=100_000, seed=0):
     rng = np.random.default_rng(seed)
     states = sticky_states(K, T, rng)
     y = rng.normal(3.0 * states, 1 + states / K)
+    warm_up(y, K)
     seconds, log_likelihood = {}, {}
     for name, fit in {"hmmc": with_hmmc, "hmmlearn": with_hmmlearn}.items():
         start = time.process_time()

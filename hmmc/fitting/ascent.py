@@ -34,7 +34,7 @@ class Surface:
         return x - np.minimum(np.maximum(x, self.lower), self.upper)
 
     def widened(self, x: Array) -> "Surface | None":
-        """The surface with a wall moved out if it holds `x` back from a rise that fades, not an endless one."""
+        """The surface with a wall moved out, if that holds `x` back from a rise that is not endless."""
         beyond = self.beyond(x) * (self.lower < self.upper)
         outward = np.sign(beyond) * (np.abs(beyond) > _SETTLED)
         if not outward.any():

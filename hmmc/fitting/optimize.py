@@ -120,8 +120,8 @@ def _estimate_warnings(
         yield f"State {state} is never visited, so the data say nothing about it. Try fewer states."
     if loose := [name for name, each in parameters.items() if each.status == "unidentified"]:
         yield (
-            f"The data do not identify {_named(loose)}: other values fit equally well, so they have no standard "
-            "errors. Remove or fix a redundant parameter."
+            f"The data do not identify {_named(loose)}: other values fit equally well, so they have no "
+            "standard errors. Remove or fix a redundant parameter."
         )
     if any(parameter.random_effect for parameter in model.parameters):
         yield (

@@ -124,7 +124,7 @@ class _Search:
         """From a rough count of the operations in a gradient."""
         K, stays = self._model.K, 30 if self._model.durations else 1
         work = 30_000 + self._data.T * K * (K / 2 + 4 * len(self._model.observed)) * stays
-        return int(np.clip((4e7 if thorough else 1e7) / work, 12, 200 if thorough else 40))
+        return int(np.clip((2e7 if thorough else 1e7) / work, 12, 200 if thorough else 40))
 
     def _first_starts(self) -> list[Array]:
         starts = self._fresh(_BATCH if self._model.K > 1 else 2)
