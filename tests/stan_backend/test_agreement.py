@@ -23,7 +23,9 @@ from hmmc.compiler.simulate.priors import draw_prior
 pytestmark = pytest.mark.stan
 
 
-@pytest.fixture(scope="module", params=["priors", "covariates", pytest.param("joint", marks=pytest.mark.slow)])
+@pytest.fixture(
+    scope="module", params=["priors", "covariates", pytest.param("joint", marks=pytest.mark.slow)]
+)
 def case(request):
     rng = np.random.default_rng(1)
     model = load(request.param, **{"sequence": "id"} if request.param == "priors" else {})

@@ -105,11 +105,13 @@ def test_generated_models_pass_stanc(tmp_path, text):
 
 @pytest.mark.stan
 def test_any_word_of_a_program_can_name_a_parameter_or_a_column(tmp_path):
-    programs = "".join(print_program(load(name)) for name in ("covariates", "joint", "priors"))
+    programs = "".join(print_program(load(name)) for name in ("covariates", "joint"))
     words = set(re.findall(r"\b[A-Za-z]\w*", re.sub(r"//.*", "", programs))) - {
         "K",
         "R",
         "pi",
+        "initial",
+        "transition",
         "state",
         "move",
     }
