@@ -176,11 +176,11 @@ CASES = {
         hmm(K = 3, {_OBSERVED}, covariates = c("x"), known = "s", initial = Stationary(),
           transition = TransitionLogit(g[move] * x),
           duration = Poisson(a, trunc = list(1, 3)) + ZeroInflated(Poisson(b), z)
-            + NegativeBinomial(a, b, trunc = list(2, NULL)))""",
+            + NegativeBinomial(a, b, trunc = list(1, NULL)))""",
         lambda v, _: [
             law(stats.poisson(v["a"]), 1, 3),
             law(stats.poisson(v["b"]), zero=v["z"]),
-            law(negative_binomial(v["a"] / v["b"], v["a"]), 2),
+            law(negative_binomial(v["a"] / v["b"], v["a"]), 1),
         ],
         _table([5, 1, 2, 6], 2),
         _THREE | {"a": 1.7, "b": 0.9, "z": 0.3, "g": [0.5, -1, 0.8]},

@@ -57,7 +57,7 @@ def test_overlong_stays_in_the_kernel(name):
 
 
 def test_overlong_stays_in_the_portable_recursion():
-    assert_matches(lengthened(CASES["cut laws in equilibrium"]), portable)
+    assert_matches(lengthened(CASES["one law for all"]), portable)
 
 
 @pytest.mark.stan

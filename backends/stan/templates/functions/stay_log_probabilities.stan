@@ -2,10 +2,10 @@
 // length, the greatest length, and then the log probabilities of the first few lengths. From the
 // last of those on, p(m + 1) / p(m) = (u + a (m - 1)) / m.
 vector stay_log_probabilities(vector law, int n) {
-  int listed = min(rows(law) - 4, n);
+  int listed = rows(law) - 4;
   int longest = n;
   vector[n] log_p = rep_vector(negative_infinity(), n);
-  log_p[1:listed] = law[5:4 + listed];
+  log_p[1:min(listed, n)] = law[5:4 + min(listed, n)];
   while (longest > law[4]) {
     longest -= 1;
   }
