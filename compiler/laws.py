@@ -4,8 +4,9 @@ Those of an emission have the shape (batch..., K, rows or 1, columns). For a joi
 column's marginal ones. For an angle, the mean is a direction and the variance is circular.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import sympy
@@ -14,7 +15,9 @@ from hmmc.compiler import formula
 from hmmc.compiler.ir import Density
 from hmmc.compiler.numeric import Array
 from hmmc.compiler.reader import Arrays, Reader
-from hmmc.compiler.symbols import Column
+from hmmc.compiler.symbols import Column, Expr
+
+Tail: TypeAlias = Callable[[Density, Expr], Expr]  # `formula.log_cdf` or `formula.log_survival`
 
 _NEGLIGIBLE = 1e-15
 _MOST_COUNTS = 100_000
@@ -40,6 +43,13 @@ def emission_cdf(reader: Reader, position: int, y: Array, values: Arrays, arrays
         for marginals in _marginals(reader, position, values, arrays)
     ]
     return _joined(reader, states)
+
+
+def column_at(reader: Reader, column: Column, tail: Tail, y: Array, values: Arrays, arrays: Arrays) -> Array:
+    """(batch..., K, rows): a tail of one observed column's marginal law at `y`, which is (rows,)."""
+    position, emission = next((i, e) for i, e in enumerate(reader.model.emissions) if column in e.columns)
+    states = [each[emission.columns.index(column)] for each in _marginals(reader, position, values, arrays)]
+    return reader.by_state([reader.at(tail, density, y, values, columns) for density, columns in states])
 
 
 def _joined(reader: Reader, states: list[list[Array]]) -> Array:

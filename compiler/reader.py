@@ -98,13 +98,13 @@ class Reader:
     def _read(self, arg: Arg, leaf: Callable[[Any], Array], rank: int) -> Array:
         if isinstance(arg, tuple):
             entries = self.xp.broadcast_arrays(*(self._read(entry, leaf, rank) for entry in arg))
-            return self.xp.stack(entries, axis=-self._event_rank(arg))
+            return self.xp.stack(entries, axis=-self.event_rank(arg))
         result = self.xp.asarray(program(arg, self.library)(leaf))
         return result.reshape((1,) * (rank - result.ndim) + result.shape)
 
-    def _event_rank(self, arg: Arg) -> int:
+    def event_rank(self, arg: Arg) -> int:
         if isinstance(arg, tuple):
-            return 1 + self._event_rank(arg[0])
+            return 1 + self.event_rank(arg[0])
         return self._ranks[arg.ident] - len(arg.index) if isinstance(arg, Ref) else 0
 
     def _entry(self, ref: Ref, values: Arrays, arrays: Arrays, slots: _Slots, rank: int) -> Array:

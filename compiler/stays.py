@@ -193,11 +193,11 @@ def listing_reads_data(model: Model) -> bool:
 
 
 def evaluate_stays(reader: Reader, values: Arrays, layout: StayLayout) -> Stays:
-    """For one set of values, in NumPy or JAX."""
+    """In NumPy or JAX. Any axes that lead `values` also lead the arrays that depend on them."""
     model, densities = reader.model, stay_densities(reader.model)
     laws = reader.by_state([_packed(reader, density, values, layout) for density in densities], event=1)
     repeat, leave = (
-        reader.by_state([reader.arg(chance, values, {}) for chance in chances])[:, 0]
+        reader.by_state([reader.arg(chance, values, {}) for chance in chances])[..., 0]
         for chances in zip(*map(repeat_and_leave, densities), strict=True)
     )
     return Stays(laws, layout.law_of_row, repeat, leave, isinstance(model.initial, Stationary))
@@ -224,7 +224,7 @@ def _packed(reader: Reader, density: Density | None, values: Arrays, layout: Sta
         head, listed = np.array([0.0, 0, 1, 1]), xp.where(layout.lengths == 1, 0.0, -np.inf)
     else:
         head = reader.arg(summary(density), values, layout.columns)
-        lengths = layout.lengths[:, None, None]
+        lengths = layout.lengths.reshape(-1, *(1,) * len(reader.batch_shape(values)), 1, 1)
         listed = xp.moveaxis(reader.at(log_stay, density, lengths, values, layout.columns), 0, -1)
     shape = np.broadcast_shapes(head.shape[:-1], listed.shape[:-1], (1, runs))
     return xp.concatenate([xp.broadcast_to(x, (*shape, x.shape[-1])) for x in (head, listed)], axis=-1)

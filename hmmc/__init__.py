@@ -10,16 +10,31 @@ from typing import TYPE_CHECKING, Any
 from hmmc.grammar.diagnostics import DataError, HmmcError, ModelError
 
 if TYPE_CHECKING:
+    from hmmc.answers.comparison.compare import compare
     from hmmc.builders import hmm
     from hmmc.builders import hmm as specify
     from hmmc.model import Model, load, parse
+    from hmmc.saving.netcdf import load_fit
 
-__all__ = ["DataError", "HmmcError", "Model", "ModelError", "hmm", "load", "parse", "specify"]
+__all__ = [
+    "DataError",
+    "HmmcError",
+    "Model",
+    "ModelError",
+    "compare",
+    "hmm",
+    "load",
+    "load_fit",
+    "parse",
+    "specify",
+]
 
 _HOMES = {
     "Model": "hmmc.model",
+    "compare": "hmmc.answers.comparison.compare",
     "hmm": "hmmc.builders",
     "load": "hmmc.model",
+    "load_fit": "hmmc.saving.netcdf",
     "parse": "hmmc.model",
 }
 

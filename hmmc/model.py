@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -15,11 +15,16 @@ from hmmc.grammar.parse import MAX_CHARACTERS
 from hmmc.options import check_backend, check_count, check_seed
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     import pandas as pd
 
+    from hmmc.answers.ensemble import Ensemble
     from hmmc.backends.numpyro.density import LogDensity
+    from hmmc.calibration.verdict import Calibration
     from hmmc.compiler.data.bound import Data, Encoding
     from hmmc.fit import Fit
+    from hmmc.plots.style import Picture
 
 _log = logging.getLogger("hmmc")
 
@@ -159,6 +164,29 @@ class Model:
         self.require_fixed("a log-likelihood")
         return log_likelihood(self.ir, self.bind(data), {}, check_backend(backend))
 
+    def decode(
+        self, data: Any, *, parts: str | Sequence[str] = ("state", "filtered", "smoothed")
+    ) -> "pd.DataFrame":
+        """As `Fit.decode`, for a model with no free parameter."""
+        from hmmc.answers.decoding import decode
+
+        return decode(self._ensemble(data, "decoding"), parts=parts)
+
+    def forecast(
+        self, horizon: int, data: Any, *, future: Any = None, interval: float = 0.9, seed: int | None = 1
+    ) -> "pd.DataFrame":
+        """As `Fit.forecast`, for a model with no free parameter."""
+        from hmmc.answers.forecasting.forecast import forecast
+
+        rng = np.random.default_rng(check_seed(seed))
+        return forecast(self._ensemble(data, "a forecast"), horizon, future, interval, rng)
+
+    def _ensemble(self, data: Any, purpose: str) -> "Ensemble":
+        from hmmc.answers.ensemble import Ensemble
+
+        self.require_fixed(purpose)
+        return Ensemble.of(self.ir, self.bind(data), {}, {})
+
     def require_fixed(self, purpose: str) -> None:
         if self.ir.parameters:
             names = ", ".join(dict.fromkeys(f"`{parameter.name}`" for parameter in self.ir.parameters))
@@ -200,6 +228,51 @@ class Model:
         from hmmc.fitting.optimize import optimize
 
         return _announced(Fit(self, bound, optimize(self.ir, bound, mle=mle, backend=backend, seed=seed)))
+
+    def plot_prior(
+        self, T: int | None = None, *, like: Any = None, n: int = 50, seed: int | None = 1
+    ) -> "Picture":
+        """`n` data sets drawn as `simulate` draws them, beside the observations of `like`."""
+        from hmmc.calibration.prior import plot_prior
+
+        rng = np.random.default_rng(check_seed(seed))
+        return plot_prior(self.ir, self.template(T, like), check_count(n, "n"), rng)
+
+    def calibrate(
+        self,
+        T: int | None = None,
+        runs: int = 200,
+        *,
+        like: Any = None,
+        truth: "Model | None" = None,
+        backend: str = "numpyro",
+        chains: int = 4,
+        draws: int = 1000,
+        seed: int | None = 1,
+        executor: "Executor | None" = None,
+        scheduler: str | None = None,
+        store: str | os.PathLike[str] | None = None,
+        resume: bool = True,
+        progress: bool = True,
+    ) -> "Calibration":
+        """Fit `runs` simulated data sets as `fit` would, and test that the truth ranks uniformly in them.
+
+        The data come from this model, or from `truth`. Runs go to every core, to an `executor`, or to a Dask
+        `scheduler`'s address. Finished ones are kept in the folder `store`, or the cache, to `resume` from.
+        """
+        from hmmc.calibration.calibrate import calibrate
+        from hmmc.calibration.design import design
+
+        chosen = design(self, T, like, truth, backend=backend, chains=chains, draws=draws, seed=seed)
+        return calibrate(
+            chosen,
+            runs,
+            executor=executor,
+            scheduler=scheduler,
+            store=store,
+            resume=resume,
+            progress=progress,
+        )
 
 
 def _announced(fit: "Fit") -> "Fit":

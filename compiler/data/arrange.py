@@ -115,11 +115,15 @@ def _on_grid(column: pd.Series, codes: NDArray[Any], step: Any) -> tuple[NDArray
         raise DataError(
             f"{cells.place(column, np.argmax(missing))}: the time is missing. Every row needs one."
         )
-    if times is None or isinstance(step, str) or (step is None and _are_compact_dates(times)):
+    if times is None or numbers_are_dates(times, step):
         dates = layout.parse_dates(column)
         step, unit = (None, None) if step is None else layout.parse_step(step)
         times = layout.date_numbers(dates, codes, unit)
     return layout.grid_rows(column, times, codes, step)
+
+
+def numbers_are_dates(times: NDArray[Any], step: Any) -> bool:
+    return isinstance(step, str) or (step is None and _are_compact_dates(times))
 
 
 def _are_compact_dates(times: NDArray[Any]) -> bool:

@@ -64,7 +64,7 @@ class Simulator:
         walk = Walk(self._evaluator, self._durations, values, canvas.arrays, data.starts, canvas.states, rng)
         everything = list(range(len(self.model.emissions)))
         remaining = np.full(data.T, -1)
-        with _explained():
+        with explained():
             if self._fed.isdisjoint(self.model.transition_features):
                 steps = np.fromiter(
                     chain.from_iterable(walk.steps(lazily=False)), np.int64, 2 * len(walk.free)
@@ -119,7 +119,7 @@ class Simulator:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     """Values that overflow are found afterwards, unless they first reach a sampler that refuses them."""
     try:
         with np.errstate(all="ignore"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hmmc.cli import fitting, language
+from hmmc.cli import answers, calibration, fitting, language
 from hmmc.grammar.diagnostics import HmmcError, ModelError
 
 
@@ -45,7 +45,7 @@ def _drop_output() -> None:
 
 @click.group(
     cls=_Commands,
-    commands=[*language.COMMANDS, *fitting.COMMANDS],
+    commands=[*language.COMMANDS, *fitting.COMMANDS, *answers.COMMANDS, *calibration.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="hmmc", message="%(prog)s %(version)s")

@@ -1,0 +1,1 @@
+"""Which fit predicts best."""
