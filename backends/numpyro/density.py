@@ -156,9 +156,9 @@ class LogDensity:
 
     def constrain(self, x: ArrayLike) -> dict[str, Any]:
         """The parameters by the names that users see, such as `mu[1]`."""
-        values = self.values(x)
+        values: dict[str, Any] = self.values(x)
         return {
-            name: values[parameter.ident][..., *index][()]
+            name: values[parameter.ident][(..., *index)][()]
             for parameter in self.model.parameters
             for name, index in entries(parameter, self.data.encoding)
         }

@@ -132,14 +132,14 @@ def _load(path: Path) -> Any:
         if hashlib.sha256(saved[32:]).digest() != saved[:32]:
             return None
         path.touch()
-        (uses_lapack, kernels), parts = pickle.loads(saved[32:])
+        (uses_lapack, kernels), (code, takes, gives) = pickle.loads(saved[32:])
         for kernel in kernels:
             kernel.register()
         if uses_lapack:
             # jaxlib binds LAPACK when it first lowers a call to it, and crashes if it never has.
             jax.jit(jax.numpy.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
         with jax.enable_x64(True):
-            return serialize_executable.deserialize_and_load(*parts, execution_devices=jax.devices()[:1])
+            return serialize_executable.deserialize_and_load(code, takes, gives, None, jax.devices()[:1])
     except (OSError, jax.errors.JaxRuntimeError):
         return None
 

@@ -27,7 +27,7 @@ def _markov(block: Block, transition: str, log_density: str) -> str:
 def write_formula(block: Block, expr: Expr, prefix: str) -> str:
     """Code for a formula over (states, rows), after lines for what depends on parameters or data alone."""
     parts = split(expr, prefix, [*block.scope.arrays, *block.scope.columns])
-    hoisted = {**parts.parameters, **parts.data}
+    hoisted: dict[Expr, Expr] = {**parts.parameters, **parts.data}
     names = {symbol: block.assign(_name(block, symbol), block.code(part)) for symbol, part in hoisted.items()}
     outside, block.known = block.known, block.known | names
     code = block.code(parts.mixed + parts.data_only)

@@ -64,7 +64,8 @@ def _read(block: Block, column: Column) -> str:
 
 def _positions(block: Block, column: Column) -> str:
     """A factor's positions, among levels that begin with any that the model lists."""
-    axes = [axis for array in (*block.model.parameters, *block.model.constants) for axis in array.axes]
+    axes = [axis for p in block.model.parameters for axis in p.axes]
+    axes += [axis for c in block.model.constants for axis in c.axes]
     listed = next((axis.labels for axis in axes if axis.column == column and axis.labels), ())
     name, levels = block.scope.columns[column.name], block.scope.levels.get(column.source, "_")
     block.assign(

@@ -10,7 +10,7 @@ from hmmc.backends.numpyro.printer import Block, Frame, Line
 from hmmc.compiler import formula
 from hmmc.compiler.ir import Axis, Density, Model, Parameter, Prior
 from hmmc.compiler.reader import POINT
-from hmmc.compiler.symbols import MOVE, STATE, Arg, Expr, at, refs_in
+from hmmc.compiler.symbols import MOVE, STATE, Arg, Expr, Index, refs_in
 
 _MATRIX_SUPPORTS = {"cholesky_corr": "corr_cholesky", "covariance": "positive_definite"}
 _NAMED_RANGES = {(-oo, oo): "real", (0, oo): "positive", (0, 1): "unit_interval"}
@@ -212,8 +212,8 @@ def _is_random(model: Model, density: Density) -> bool:
 
 
 def _held(density: Density, axis: Axis, position: int) -> Density:
-    running = MOVE if axis.kind == "move" else axis.column or STATE
-    return density.map(lambda parts: at(parts, running, position))
+    running: Index = MOVE if axis.kind == "move" else STATE
+    return density.at(running if axis.column is None else axis.column, position)
 
 
 def _with_role(density: Density, role: str) -> Expr:

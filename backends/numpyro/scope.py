@@ -37,9 +37,8 @@ class Scope:
         self._taken.update(*map(names_in, self.modules))
         columns = dict.fromkeys(model.observed + model.features)
         self.columns = {column.name: self.fresh(column.name) for column in columns}
-        self.arrays = {
-            array.ident: self.fresh(array.ident) for array in (*model.parameters, *model.constants)
-        }
+        idents = [p.ident for p in model.parameters] + [c.ident for c in model.constants]
+        self.arrays = {ident: self.fresh(ident) for ident in idents}
         self.scored = {column.name: self.fresh(f"{column.name}_scored") for column in model.observed}
         self.levels = {column.source: self.fresh(_plural(column)) for column in _factors(model)}
 

@@ -25,7 +25,7 @@ class Whitening:
             scale = np.diag(scale)
         if scale.ndim == 2 and angles.any():
             order = np.argsort(angles, kind="stable")
-            triangle = np.linalg.qr(scale[order].T, mode="r").T
+            triangle = np.linalg.qr(scale[order].T).R.T
             scale = np.empty_like(triangle)
             scale[np.ix_(order, order)] = triangle
         return cls(centre, scale, angles)
