@@ -16,6 +16,8 @@ LATER: Final = 0.0
 FIRST: Final = 1.0
 PADDING: Final = 2.0
 
+_CACHED_NUMBERS = 2**14
+
 
 def padded(rows: NDArray[Any], fill: float | None = None) -> NDArray[Any]:
     """(..., T) lengthened to a multiple of `LANES`, with `fill` or else with copies of the last row."""
@@ -34,7 +36,11 @@ def to_lanes(rows: NDArray[Any], fill: float | None = None) -> NDArray[Any]:
 
 def from_lanes(steps: NDArray[Any], T: int) -> NDArray[Any]:
     """(N, ..., LANES) as (..., T)."""
-    return np.moveaxis(steps, 0, -1).reshape(*steps.shape[1:-1], -1)[..., :T]
+    runs = np.empty((*steps.shape[1:], len(steps)))
+    block = _CACHED_NUMBERS // steps[0].size + 1
+    for begin in range(0, len(steps), block):  # all at once, NumPy would read the memory `LANES` times
+        runs[..., begin : begin + block] = np.moveaxis(steps[begin : begin + block], 0, -1)
+    return runs.reshape(*steps.shape[1:-1], -1)[..., :T]
 
 
 def roles(starts: NDArray[Any]) -> NDArray[Any]:

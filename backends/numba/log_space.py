@@ -1,7 +1,7 @@
 """The forward-backward recursion on logarithms, one row at a time: slower than `scaled`, and always exact.
 
 Arrays are laid out as in `layout`, with any number of lanes, so a (K, T) array serves as (1, K, T).
-`initial` and `transition` may have length 1 along their first and last axes. The functions take their
+The arguments are those of `scaled`, where an axis of lanes may have length 1. The functions take their
 sizes from the arrays, so they are compiled once for all models.
 """
 
@@ -27,9 +27,9 @@ def _vector_at(array: Any, lane: int, n: int) -> Any:
 
 
 @inline
-def _matrix_at(array: Any, lane: int, n: int) -> Any:
+def _matrix_at(array: Any, lane: int, number: int) -> Any:
     _, K, _, lanes = array.shape
-    return transposed(view(array, K, K, lanes))[min(lane, lanes - 1), min(n, len(array) - 1)]
+    return transposed(view(array, K, K, lanes))[min(lane, lanes - 1), number]
 
 
 @inline
@@ -86,7 +86,7 @@ def _weigh(K: int, prior: Any, log_density: Any, posterior: Any, weight: Any) ->
 
 @kernel
 def forward(
-    initial: Any, transition: Any, log_density: Any, role: Any,
+    initial: Any, transition: Any, log_density: Any, role: Any, which: Any,
     predicted: Any, filtered: Any, evidence: Any, scratch: Any,
 ) -> None:  # fmt: skip
     """Fills the log probabilities of the states before and after each row is seen.
@@ -99,7 +99,7 @@ def forward(
         for n in range(N):
             prior = _by_lane(predicted)[lane, n]
             if role[n, lane] == LATER:
-                _log_product(K, previous, weight, _matrix_at(transition, lane, n), prior)
+                _log_product(K, previous, weight, _matrix_at(transition, lane, which[n]), prior)
             else:
                 for k in range(K):
                     prior[k] = math.log(_vector_at(initial, lane, n)[k])
@@ -108,7 +108,7 @@ def forward(
 
 
 @kernel
-def backward(transition: Any, log_density: Any, role: Any, ahead: Any, scratch: Any) -> None:
+def backward(transition: Any, log_density: Any, role: Any, which: Any, ahead: Any, scratch: Any) -> None:
     """Fills the log density of each sequence's later rows given the state now, up to a constant a row."""
     N, K, lanes = log_density.shape
     weight, logs = view(scratch, K)[0], view(scratch, K)[1]
@@ -122,12 +122,12 @@ def backward(transition: Any, log_density: Any, role: Any, ahead: Any, scratch: 
                 for k in range(K):
                     message[k] = 0.0
             _weigh(K, message, _by_lane(log_density)[lane, n], logs, weight)
-            matrix, continues = _matrix_at(transition, lane, n), role[n, lane] == LATER
+            matrix, continues = _matrix_at(transition, lane, which[n]), role[n, lane] == LATER
 
 
 @kernel
 def gradient(
-    initial: Any, transition_: Any, log_density: Any, role: Any,
+    initial: Any, transition_: Any, log_density: Any, role: Any, which: Any,
     log_likelihood: Any, smoothed: Any, d_initial: Any, d_transition_: Any,
     predicted: Any, filtered: Any, evidence: Any, scratch: Any,
 ) -> None:  # fmt: skip
@@ -135,8 +135,8 @@ def gradient(
     N, K, lanes = log_density.shape
     by_lane = (len(transition_), K, K, -1)
     transition, d_transition = transition_.reshape(by_lane), d_transition_.reshape(by_lane)
-    forward(initial, transition, log_density, role, predicted, filtered, evidence, scratch)
-    backward(transition, log_density, role, smoothed, scratch)
+    forward(initial, transition, log_density, role, which, predicted, filtered, evidence, scratch)
+    backward(transition, log_density, role, which, smoothed, scratch)
     log_likelihood[0] = 0.0
     clear(d_initial)
     clear(d_transition)
@@ -145,7 +145,10 @@ def gradient(
         for n in range(N):
             now, prior = _by_lane(smoothed)[lane, n], _by_lane(predicted)[lane, n]
             _weigh(K, _by_lane(filtered)[lane, n], now, now, weight)
-            matrix, d_matrix = _matrix_at(transition, lane, n), _matrix_at(d_transition, lane, n)
+            matrix, d_matrix = (
+                _matrix_at(transition, lane, which[n]),
+                _matrix_at(d_transition, lane, which[n]),
+            )
             real = role[n, lane] != PADDING
             log_likelihood[0] += evidence[n, 0, lane] if real else 0.0
             for j in range(K):

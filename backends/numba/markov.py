@@ -20,6 +20,7 @@ class _Lanes(NamedTuple):
     transition: NDArray[Any]
     log_density: NDArray[Any]
     role: NDArray[Any]
+    which: NDArray[Any]
 
 
 class _Filter(NamedTuple):
@@ -90,11 +91,13 @@ def first_impossible_row(chain: Chain) -> int | None:
 
 def _in_lanes(chain: Chain) -> _Lanes:
     initial, transition = _initial_by_row(chain), _floats(chain.transition)
+    role, varies = to_lanes(roles(chain.starts), PADDING), transition.shape[2] > 1
     return _Lanes(
         to_lanes(initial),
-        transition[None, :, :, 0] if transition.shape[2] == 1 else to_lanes(transition),
+        to_lanes(transition) if varies else transition[None, :, :, 0],
         to_lanes(_floats(chain.log_density), 0.0),
-        to_lanes(roles(chain.starts), PADDING),
+        role,
+        np.arange(len(role)) * varies,
     )
 
 
@@ -109,7 +112,15 @@ def _scaled_smoothing(lanes: _Lanes, weights: _Filter) -> NDArray[Any] | None:
     """None if scaling cannot give it."""
     smoothed, inexact = np.empty_like(lanes.log_density), np.empty(1, bool)
     results = smoothed, np.empty(1), inexact
-    run(scaled.backward, lanes.transition, lanes.role, *weights, *results, sizes=smoothed.shape[1:2])
+    run(
+        scaled.backward,
+        lanes.transition,
+        lanes.role,
+        lanes.which,
+        *weights,
+        *results,
+        sizes=smoothed.shape[1:2],
+    )
     return None if inexact[0] else smoothed
 
 
@@ -142,7 +153,8 @@ def _log_ahead(chain: Chain) -> NDArray[Any]:
 
 
 def _as_one_step(chain: Chain) -> tuple[NDArray[Any], ...]:
-    return _floats(chain.transition)[None], _floats(chain.log_density)[None], roles(chain.starts)[None]
+    by_row = _floats(chain.transition), _floats(chain.log_density), roles(chain.starts)
+    return *(array[None] for array in by_row), np.zeros(1, np.int64)
 
 
 def _initial_by_row(chain: Chain) -> NDArray[Any]:

@@ -9,7 +9,8 @@ a model whose densities are too high at those places, and is exact if its poster
 A sequence whose weights are all zero cannot happen: it has log-likelihood -inf, and no gradient.
 
 K is a compile-time constant. `initial` is (1 or N, K, LANES), and `transition` is (1, K, K) or
-(N, K, K, LANES). A name that ends in `_` is the array behind the view of that name.
+(any, K, K, LANES). Step n moves by `transition[which[n]]`; steps that share a matrix are consecutive.
+A name that ends in `_` is the array behind the view of that name.
 """
 
 import math
@@ -17,7 +18,7 @@ import sys
 from typing import Any
 
 from hmmc.backends.numba.elementary import exp_of_negative, frexp, log
-from hmmc.backends.numba.grid import local, transposed, view
+from hmmc.backends.numba.grid import clear, local, transposed, view
 from hmmc.backends.numba.jit import inline, kernel
 from hmmc.backends.numba.lanes import from_next_lane, from_previous_lane, maximum, spread, total, where
 from hmmc.backends.numba.layout import LANES, LATER, PADDING
@@ -62,7 +63,7 @@ def _agree(K: int, weight: Any, factor: Any, earlier: Any) -> bool:
 
 @kernel
 def forward(
-    K: int, initial_: Any, transition_: Any, log_density_: Any, role_: Any, floor_: Any,
+    K: int, initial_: Any, transition_: Any, log_density_: Any, role_: Any, which: Any, floor_: Any,
     predicted_: Any, filtered_: Any, scales_: Any,
 ) -> None:  # fmt: skip
     """Fills `predicted[n]` and `filtered[n + 1]`, step n's weights before and after its rows are seen.
@@ -80,7 +81,7 @@ def forward(
             weight[k] = filtered[0, k] = from_previous_lane(filtered[N, k], guess) if sweep else guess
         factor, met = spread(1.0), False
         for n in range(N):
-            _multiply(K, K, weight, transition[n if transition_.ndim == 4 else 0], moved)
+            _multiply(K, K, weight, transition[which[n]], moved)
             shift = spread(-1e308)
             for k in range(K):
                 shift = maximum(shift, log_density[n, k])
@@ -104,7 +105,7 @@ def forward(
 
 @kernel
 def backward(
-    K: int, transition_: Any, role_: Any, predicted_: Any, filtered_: Any, scales_: Any,
+    K: int, transition_: Any, role_: Any, which: Any, predicted_: Any, filtered_: Any, scales_: Any,
     smoothed_: Any, log_likelihood: Any, inexact: Any,
 ) -> None:  # fmt: skip
     """Fills the state probabilities given whole sequences.
@@ -129,7 +130,7 @@ def backward(
             for k in range(K):
                 smoothed[n, k] = ratio[k] * real
                 ratio[k] /= maximum(predicted[n, k], _SMALLEST)
-            _multiply(K, K, ratio, transposed(transition[n if transition_.ndim == 4 else 0]), message)
+            _multiply(K, K, ratio, transposed(transition[which[n]]), message)
             for k in range(K):
                 message[k] = where(later, message[k], 1 / SCALE)
         if met:
@@ -145,21 +146,20 @@ def backward(
 
 @kernel
 def chain_gradient(
-    K: int, transition_: Any, role_: Any, predicted_: Any, filtered_: Any, smoothed_: Any,
+    K: int, transition_: Any, role_: Any, which: Any, predicted_: Any, filtered_: Any, smoothed_: Any,
     d_initial_: Any, d_transition_: Any, scratch_: Any,
 ) -> None:  # fmt: skip
     """The log-likelihood's derivatives in the start and the matrix; those in `log_density` are `smoothed`.
 
     An entry of the matrix that is zero gets zero. `scratch` is (2, K, BLOCK, LANES).
     """
-    transition, d_transition, d_initial = (
-        view(transition_, K, K),
-        view(d_transition_, K, K),
-        view(d_initial_, K),
-    )
+    transition, d_transition = view(transition_, K, K), view(d_transition_, K, K)
+    d_initial = view(d_initial_, K)
     predicted, filtered, smoothed = view(predicted_, K), view(filtered_, K), view(smoothed_, K)
     N, role, scratch, sums = len(role_), view(role_), view(scratch_, K, BLOCK), local(K)
     before, after = scratch[0], transposed(scratch[1])
+    clear(d_initial_)
+    clear(d_transition_)
     for begin in range(0, N, BLOCK):
         steps = min(BLOCK, N - begin)
         for step in range(steps):
@@ -168,18 +168,15 @@ def chain_gradient(
             for k in range(K):
                 ratio = smoothed[n, k] / maximum(predicted[n, k], _SMALLEST)
                 before[k, step], after[step, k] = filtered[n, k], where(later, ratio, 0.0)
-                d_initial[m, k] = where(later, 0.0, SCALE * ratio) + (
-                    d_initial[m, k] if m < n else spread(0.0)
-                )
+                d_initial[m, k] += where(later, 0.0, SCALE * ratio)
             if transition_.ndim == 4:
+                matrix, d_matrix = transition[which[n]], d_transition[which[n]]
                 for i in range(K):
+                    origin = before[i, step]
                     for j in range(K):
-                        d_transition[n, i, j] = where(
-                            transition[n, i, j] > 0.0, before[i, step] * after[step, j], 0.0
-                        )
+                        d_matrix[i, j] += where(matrix[i, j] > 0.0, origin * after[step, j], 0.0)
         if transition_.ndim == 3:
             for i in range(K):
                 _multiply(steps, K, before[i], after, sums)
                 for j in range(K):
-                    so_far = d_transition[0, i, j] if begin else 0.0
-                    d_transition[0, i, j] = so_far + total(sums[j]) if transition[0, i, j] > 0.0 else 0.0
+                    d_transition[0, i, j] += total(sums[j]) if transition[0, i, j] > 0.0 else 0.0

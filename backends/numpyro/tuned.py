@@ -14,7 +14,7 @@ from hmmc.backends.numpyro.kernels import chain, rows
 from hmmc.backends.numpyro.kernels.emissions import EmissionRows
 from hmmc.backends.numpyro.kernels.rows import RowArrays, RowFormula
 from hmmc.backends.numpyro.kernels.semi_markov import SemiMarkov
-from hmmc.backends.numpyro.kernels.tables import Table, is_discrete
+from hmmc.backends.numpyro.kernels.tables import Table, is_discrete, one_of_each
 from hmmc.backends.numpyro.library import JAX
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.evaluate import Evaluator
@@ -41,6 +41,7 @@ def tuned_likelihood(model: Model, data: Data) -> Tuned:
 
 class _MarkovArrays(NamedTuple):
     role: Array
+    which: Array
     log_possible: Array | None
     emissions: list[Any]
     initial: RowArrays | None
@@ -64,23 +65,30 @@ class _Markov:
             self._transition = RowFormula.of_table(evaluator, table, K * K)
 
     def prepare(self, data: Data) -> _MarkovArrays:
+        role = to_lanes(roles(data.starts), PADDING)
+        which, transition = np.zeros(len(role), np.int64), None
+        if self._transition:
+            which, transition = np.arange(len(role)), self._transition.prepare(data)
+            if not self._by_log_odds:
+                which, transition = _without_repeats(transition)
         return _MarkovArrays(
-            to_lanes(roles(data.starts), PADDING),
+            role,
+            which,
             None if data.possible is None else to_lanes(np.where(data.possible, 0.0, -np.inf), 0.0),
             [emission.prepare(data) for emission in self._emissions],
             self._initial.prepare(data) if self._initial else None,
-            self._transition.prepare(data) if self._transition else None,
+            transition,
         )
 
     def log_likelihood(self, values: Arrays, arrays: _MarkovArrays) -> Array:
         # One pass gives the value and the gradient, so all that is kept for later is the size of `values`.
         @jax.custom_vjp
         def value(values: Arrays, arrays: _MarkovArrays) -> Array:
-            return chain.value_and_gradient(*self._chain(values, arrays), arrays.role)[0]
+            return chain.value_and_gradient(*self._chain(values, arrays), arrays.role, arrays.which)[0]
 
         def value_and_gradient(values: Arrays, arrays: _MarkovArrays) -> tuple[Array, Arrays]:
             parts, pull_back = jax.vjp(lambda values: self._chain(values, arrays), values)
-            log_likelihood, cotangents = chain.value_and_gradient(*parts, arrays.role)
+            log_likelihood, cotangents = chain.value_and_gradient(*parts, arrays.role, arrays.which)
             return log_likelihood, pull_back(cotangents)[0]
 
         value.defvjp(value_and_gradient, lambda gradient, d: (jax.tree.map(lambda g: d * g, gradient), None))
@@ -105,6 +113,14 @@ class _Markov:
         if self._by_log_odds:
             return chain.transition_from_log_odds(self._model, entries)
         return entries.reshape(-1, K, K, LANES)
+
+
+def _without_repeats(arrays: RowArrays) -> tuple[Array, RowArrays]:
+    """Steps at which no lane's matrix changes share one copy of it, as most do if it varies by group."""
+    (table,) = arrays.tables
+    which = np.diff(table.index, axis=0, prepend=table.index[:1]).any(axis=1).cumsum()
+    steps = one_of_each(which)
+    return which, RowArrays(arrays.data[steps], (table._replace(index=table.index[steps]),))
 
 
 # Calibration prepares hundreds of tables for one model, and printing its kernels takes longer than that.

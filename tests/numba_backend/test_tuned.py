@@ -137,6 +137,22 @@ def test_value_and_gradient_match_the_evaluator(text):
         )
 
 
+def test_groups_share_their_matrices_also_in_log_space():
+    model = check_text("""z[id] ~ Gaussian(0, 1)
+        hmm(K = 2, sequence = "id", observation = list(a = Gaussian(0, 1) + Gaussian(1, 1)),
+          allowed = rbind(c(1, 1), c(0, 1)), initial = InitialFixed(c(1, 0)),
+          transition = TransitionLogit(z[id]))""")
+    table = make_table(700)
+    table.loc[[100, 101], "a"] = 900, -2000
+    data, values = bind(model, table), {"z": np.array([0.3, -1, -2, -4])}
+    tuned = tuned_likelihood(model, data)
+    value, gradient = jax.jit(jax.value_and_grad(tuned.log_likelihood))(values, tuned.arrays)
+    ahead, behind = (reference(model, data, {"z": values["z"] + step}) for step in (1e-3, -1e-3))
+    assert len(tuned.arrays.transition.data) < len(tuned.arrays.role)
+    assert_allclose(value, reference(model, data, values), rtol=1e-12)
+    assert_allclose(gradient["z"].sum(), (ahead - behind) / 2e-3, rtol=1e-4)
+
+
 def test_every_family_that_describes_data_is_covered():
     used = {
         d.family for text in MODELS.values() for e in check_text(PRIORS + text).emissions for d in e.densities

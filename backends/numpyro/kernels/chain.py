@@ -17,15 +17,15 @@ def floats(*shape: int) -> jax.ShapeDtypeStruct:
 
 
 def value_and_gradient(
-    initial: Array, transition: Array, log_density: Array, role: Array
+    initial: Array, transition: Array, log_density: Array, role: Array, which: Array
 ) -> tuple[Array, tuple[Array, Array, Array]]:
     """The log-likelihood, and its derivatives in the first three arguments."""
     N, K, _ = log_density.shape
-    arguments, run = (initial, transition, log_density, role), partial(ffi.call, sizes=(K,))
+    arguments, run = (initial, transition, log_density, role, which), partial(ffi.call, sizes=(K,))
 
     results = [floats(N, K, LANES), floats(N + 1, K, LANES), floats(N, 2, LANES)]
     predicted, filtered, scales = run(scaled.forward, results, *arguments, np.ones(1))
-    known = transition, role, predicted, filtered
+    known = transition, role, which, predicted, filtered
     results = [floats(N, K, LANES), floats(1), jax.ShapeDtypeStruct((1,), bool)]
     smoothed, value, inexact = run(scaled.backward, results, *known, scales)
     results = [floats(*initial.shape), floats(*transition.shape), floats(2, K, scaled.BLOCK, LANES)]

@@ -60,14 +60,16 @@ def is_discrete(model: Model, column: Column) -> bool:
 
 
 def _distinct(columns: Sequence[NDArray[Any]], length: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """One row of each kind, and each row's position among those.
-
-    They are padded to a power of two, since a program must be compiled again for each new size.
-    """
+    """One row of each kind, and each row's position among those."""
     kind = np.zeros(length, np.int64)
     for column in columns:
         codes, levels = pd.factorize(column, use_na_sentinel=False)
         kind = pd.factorize(kind * len(levels) + codes)[0]
-    first = np.zeros(min(max(1 << int(kind.max()).bit_length(), _FEWEST_ENTRIES), length), np.int64)
-    first[kind] = np.arange(length)
-    return first, kind
+    return one_of_each(kind), kind
+
+
+def one_of_each(kind: NDArray[Any]) -> NDArray[Any]:
+    """A position of each kind, padded to a power of two since each new size needs a new program."""
+    positions = np.zeros(min(max(1 << int(kind.max()).bit_length(), _FEWEST_ENTRIES), len(kind)), np.int64)
+    positions[kind] = np.arange(len(kind))
+    return positions
