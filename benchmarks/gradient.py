@@ -35,6 +35,10 @@ class Result:
         """Over the fastest peer."""
         return min(time for name, time in self.seconds.items() if name != "hmmc") / self.seconds["hmmc"]
 
+    @staticmethod
+    def header(*peers):
+        return f"{'ns per row':<22}  K{'T':>9}{''.join(f'{name:>10}' for name in ('hmmc', *peers))}  speed-up"
+
     def __str__(self):
         times = "".join(f"{1e9 * seconds / self.T:10.1f}" for seconds in self.seconds.values())
         return f"{self.case:<22}{self.K:>3}{self.T:>9}{times}{self.speedup:9.1f}x"
@@ -101,9 +105,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     wanted = [size for size in SIZES if not options.only or size[0].__name__ in options.only]
-    print(
-        f"{'ns per row':<22}  K{'T':>9}{''.join(f'{name:>10}' for name in ('hmmc', *RECURSIONS))}   speed-up"
-    )
+    print(Result.header(*RECURSIONS))
     for size in dict.fromkeys((case, options.K or K, options.T or T) for case, K, T in wanted):
         print(measure(*size, options.seed), flush=True)
 
