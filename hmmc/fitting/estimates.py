@@ -11,7 +11,7 @@ import numpy as np
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Parameter
-from hmmc.compiler.naming import entries
+from hmmc.compiler.naming import Shown, entries
 from hmmc.fitting.curvature import Array, Objective, lengths, measure
 from hmmc.fitting.optimum import Estimate, Status
 
@@ -20,12 +20,12 @@ _STEP = 1e-3
 _EDGE = 1e-6  # a probability this close to 0 or 1 has run off to it
 
 
-class _Shown:
+class _Entries:
     """The reported entries of all parameters and derived quantities, side by side."""
 
     def __init__(self, density: LogDensity) -> None:
         self._density, self._evaluator = density, Evaluator(density.model)
-        arrays = (*density.model.parameters, *density.model.derived)
+        arrays: list[Shown] = [*density.model.parameters, *density.model.derived]
         self._entries = [
             (a, name, index) for a in arrays for name, index in entries(a, density.data.encoding)
         ]
@@ -50,7 +50,7 @@ class _Shown:
 
 
 def estimates(density: LogDensity, objective: Objective, x: Array, rough_units: Array) -> dict[str, Estimate]:
-    shown = _Shown(density)
+    shown = _Entries(density)
     point = shown.at(x[None])[0]
     se, status = np.full(len(point), np.nan), np.full(len(point), "regular", object)
     if len(x) <= HESSIAN_LIMIT:

@@ -31,7 +31,7 @@ def check_possible(model: Model, data: Data, values: Values) -> None:
 def _reason(model: Model, data: Data, chain: Chain, able: Array, t: int) -> str:
     """`able` is (emissions, K): which states can produce each part of row t."""
     culprits = [emission for emission, states in zip(model.emissions, able, strict=True) if not states.all()]
-    fitting = able.all(axis=0)
+    fitting = np.logical_and.reduce(able)
     if not fitting.any():
         alone = [emission for emission, states in zip(model.emissions, able, strict=True) if not states.any()]
         cells = _cells(alone[:1] or culprits, data, t)

@@ -12,6 +12,7 @@ from hmmc.backends.numpyro.density import LogDensity
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Model, Values
+from hmmc.compiler.naming import entries
 from hmmc.fitting.curvature import Array
 from hmmc.fitting.degenerate import AGAINST_COLLAPSE, endless_direction, unbounded, unvisited
 from hmmc.fitting.estimates import HESSIAN_LIMIT, estimates
@@ -28,7 +29,7 @@ def optimize(
     model: Model, data: Data, *, mle: bool = False, backend: str = "numpyro", seed: int = 1
 ) -> Optimum:
     """With `mle` the priors are dropped, but domains, bounds, `ordered` and `equal` still hold."""
-    _check_request(model, mle, backend)
+    _check_request(model, data, mle, backend)
     density = LogDensity(model, data)
     found = survey(density, seed, prior=not mle)
     best = found.peaks[0]
@@ -61,10 +62,10 @@ def optimize(
     )
 
 
-def _check_request(model: Model, mle: bool, backend: str) -> None:
+def _check_request(model: Model, data: Data, mle: bool, backend: str) -> None:
     if backend not in ("numpyro", "stan"):
         raise HmmcError(f"There is no back end called `{backend}`. Choose `numpyro` or `stan`.")
-    if not model.parameters:
+    if not any(entries(parameter, data.encoding) for parameter in model.parameters):
         raise HmmcError(
             "This model has no free parameter to optimise. `hmmc loglik` gives its log-likelihood."
         )

@@ -65,7 +65,8 @@ class Optimum:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any], values: Values) -> Self:
-        fields = _restored(record) | {"values": values, "warnings": tuple(record["warnings"])}
+        fields = _restored(record)
+        fields |= {"values": values, "warnings": tuple(record["warnings"])}
         fields["parameters"] = {
             name: Estimate(**_restored(each)) for name, each in record["parameters"].items()
         }

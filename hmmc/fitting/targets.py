@@ -82,7 +82,8 @@ def density_targets(sample: Sample, data: Data, values: Values, net: bool = Fals
     ):
         if argument.role == "size" or (net and position == location):
             continue
-        weights, shift = sample.weights, 0.0
+        weights = sample.weights
+        shift: Any = 0.0
         if position == location and not (isinstance(arg, Ref) and not columns_in(arg)):
             shift = _working_residuals(family, argument.domain, y, goal, size)
             weights = weights / (np.mean(np.square(shift)) or 1)
@@ -191,6 +192,8 @@ def _working_residuals(family: Family, domain: Domain, y: Array, location: Any, 
         return np.sin(y - location)
     if domain.lower == -np.inf:
         return link(family.support, y)[0] - location
+    if domain.upper == 1 and size is None and family.support.upper > 1:
+        return np.zeros(len(y))  # a chance of stopping, which is not the mean
     return ((y if size is None else y / np.maximum(size, 1)) - location) * link(domain, location)[1]
 
 

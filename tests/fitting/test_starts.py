@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from numpyro_models import TABLE, TEXTS, checked
 
 from hmmc.compiler.check.driver import check_text
 from hmmc.compiler.data.bind import bind
@@ -146,3 +147,14 @@ DEATH = "InitialFixed(c(1, 0)), TransitionFixed(rbind(c(0.5, 0.5), c(0, 1)))"
 def test_impossible_data_are_named(text, columns, says):
     with pytest.raises(DataError, match=says):
         check_possible(*bound(text, **columns), {})
+
+
+@pytest.mark.parametrize("name", TEXTS)
+def test_every_kind_of_model_gets_possible_starts_from_a_few_rows(name):
+    model, rng = checked(name), np.random.default_rng(6)
+    data = bind(model, TABLE)
+    starter = Starter(model, data, prior=False)
+    for path in itertools.islice(partitions(describe(model, data, rng), model.K, rng), 10):
+        values = starter.values(path)
+        assert np.isfinite(starter.evaluator.log_prior(values))
+        assert np.isfinite(starter.evaluator.log_density(values, data).max(axis=0)).all()
