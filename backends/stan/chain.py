@@ -6,7 +6,7 @@ from hmmc.backends.stan.interface import Interface
 from hmmc.backends.stan.layout import block, paragraphs, render
 from hmmc.backends.stan.printer import int_array, shared_parts
 from hmmc.compiler.ir import Logit, Model, Stationary
-from hmmc.compiler.symbols import MOVE, STATE, Ref, scalars
+from hmmc.compiler.symbols import MOVE, STATE, Arg, Ref, scalars
 
 # With fewer states, `forward` written out in Stan is quicker than `hmm_marginal`.
 _STATES_FOR_HMM_MARGINAL = 4
@@ -17,7 +17,11 @@ def transition_statements(interface: Interface) -> list[str]:
     link = interface.model.transition
     varies = bool(interface.model.transition_features)
     row = "t" if varies else "1"
-    lines = _from_log_odds(interface, link, row) if isinstance(link, Logit) else _from_entries(interface, row)
+    lines = (
+        _from_log_odds(interface, link, row)
+        if isinstance(link, Logit)
+        else _from_entries(interface, link, row)
+    )
     if varies:
         declaration = [
             "// Gamma[t, i, j]: the probability of state j in row t after state i.",
@@ -37,8 +41,9 @@ def initial_vector(interface: Interface) -> tuple[list[str], str]:
     Under `Stationary` with durations, it is the embedded chain's equilibrium.
     """
     model, scope = interface.model, interface.scope.at_row("first")
+    lines: list[str] = []
     if isinstance(model.initial, Stationary):
-        lines, text = [], f"stationary(Gamma[{'first' if model.transition_features else 1}])"
+        text = f"stationary(Gamma[{'first' if model.transition_features else 1}])"
     elif isinstance(model.initial, Ref):
         return [], scope.vector(model.initial)
     else:
@@ -73,8 +78,8 @@ def _recursion(model: Model) -> str:
     return "dense_forward" if dense and model.K >= _STATES_FOR_HMM_MARGINAL else "forward"
 
 
-def _from_entries(interface: Interface, row: str) -> list[str]:
-    link, scope = interface.model.transition, interface.scope
+def _from_entries(interface: Interface, link: Arg, row: str) -> list[str]:
+    scope = interface.scope
     if isinstance(link, Ref):
         vector = scope.at(STATE, "k").row_vector(Ref(link.ident, *link.index, STATE))
         return block("for (k in 1:K)", [f"Gamma[{row}, k] = {vector};"])

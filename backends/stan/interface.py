@@ -13,7 +13,7 @@ from hmmc.backends.stan.names import Names, inert
 from hmmc.backends.stan.printer import Scope
 from hmmc.compiler import formula, stays
 from hmmc.compiler.data.bound import Data
-from hmmc.compiler.ir import Axis, Emission, Model
+from hmmc.compiler.ir import Axis, Constant, Derived, Emission, Model, Parameter
 from hmmc.compiler.symbols import Column
 
 
@@ -44,7 +44,7 @@ class Interface:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.names = Names(library())
-        named = (*model.parameters, *model.derived, *model.constants)
+        named: list[Parameter | Derived | Constant] = [*model.parameters, *model.derived, *model.constants]
         arrays = {array.ident: self.names.claim(array.ident) for array in named}
         self._features = _read_features(model)
         single = [emission.columns[0] for emission in model.emissions if not is_joint(emission)]
