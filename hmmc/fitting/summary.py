@@ -34,7 +34,7 @@ def summarise(
     """
     columns = ["mean", "sd", *quantile_names(interval), "ess_bulk", "ess_tail", "r_hat"]
     names, blocks = [], []
-    for shown, draws, angle in _quantities(model, encoding, values):
+    for shown, draws, angle in quantities(model, encoding, values):
         names += shown
         mean = _mean(draws, angle)
         offsets = draws - mean[:, None, None]
@@ -63,7 +63,7 @@ def means(model: Model, encoding: Encoding | None, values: Values) -> dict[str, 
     """The summary's first column alone."""
     return {
         name: float(mean)
-        for shown, draws, angle in _quantities(model, encoding, values)
+        for shown, draws, angle in quantities(model, encoding, values)
         for name, mean in zip(shown, _mean(draws, angle), strict=True)
     }
 
@@ -102,7 +102,7 @@ def as_text(posterior: Posterior, table: pd.DataFrame) -> str:
     return "\n\n".join(parts)
 
 
-def _quantities(
+def quantities(
     model: Model, encoding: Encoding | None, values: Values
 ) -> Iterator[tuple[list[str], NDArray[Any], bool]]:
     """For each array: its entries' names, their (entry, chain, draw) draws, and whether they are angles."""
