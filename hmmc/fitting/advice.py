@@ -67,14 +67,14 @@ def _about_mixing(table: pd.DataFrame) -> Iterator[str]:
     if len(r_hat):
         verdict = "Do not trust these results" if r_hat.iloc[0] > 1.05 else "The results are rough"
         yield (
-            f"The chains disagree on {_listed(r_hat.index)}: R-hat reaches {r_hat.iloc[0]:.3f} and should be "
-            f"at most {GOOD_R_HAT}. {verdict}. Ask for more draws; if that does not help, try fewer states "
-            "or firmer priors."
+            f"The chains disagree on {_listed(list(r_hat.index))}: R-hat reaches {r_hat.iloc[0]:.3f} and "
+            f"should be at most {GOOD_R_HAT}. {verdict}. Ask for more draws; if that does not help, try "
+            "fewer states or firmer priors."
         )
     if len(few := ess[ess < GOOD_ESS]):
         yield (
-            f"The draws of {_listed(few.index)} are worth as few as {few.iloc[0]:.0f} independent ones, "
-            f"and reliable means and intervals need {GOOD_ESS}. Ask for more draws."
+            f"The draws of {_listed(list(few.index))} are worth as few as {few.iloc[0]:.0f} independent "
+            f"ones, and reliable means and intervals need {GOOD_ESS}. Ask for more draws."
         )
 
 

@@ -7,7 +7,7 @@ cost. ArviZ does the rest.
 from typing import Any, Final
 
 import numpy as np
-from arviz_stats.base import array_stats
+from arviz_stats.base.array import array_stats
 from numpy.typing import NDArray
 from scipy.special import ndtri
 from scipy.stats import rankdata

@@ -89,7 +89,7 @@ class Run:
     def shortfall(self) -> float:
         """Roughly how many times longer the run should have been. At most 1 when it was long enough."""
         scale = min(1, self.stats["mode"].size / _USUAL_DRAWS)
-        ess = self.table[["ess_bulk", "ess_tail"]].min(axis=None)
+        ess = self.table[["ess_bulk", "ess_tail"]].min().min()
         r_hat = self.table["r_hat"].max()
         ratios = [
             GOOD_ESS * scale / ess,

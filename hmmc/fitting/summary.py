@@ -115,7 +115,11 @@ def quantities(
         draws = np.broadcast_to(everything[array.ident], (*batch, *shape_of(array, encoding)))
         if found := entries(array, encoding):
             angle = isinstance(array, Parameter) and array.space == "circle"
-            yield [name for name, _ in found], np.stack([draws[..., *index] for _, index in found]), angle
+            yield (
+                [name for name, _ in found],
+                np.stack([draws[(slice(None),) * len(batch) + index] for _, index in found]),
+                angle,
+            )
 
 
 def _mean(draws: NDArray[Any], angle: bool) -> NDArray[Any]:
@@ -129,7 +133,7 @@ def _wrap(angles: NDArray[Any]) -> NDArray[Any]:
     return np.angle(np.exp(1j * angles))
 
 
-def _finite(row: dict[str, float]) -> dict[str, float | None]:
+def _finite(row: dict[Any, float]) -> dict[str, float | None]:
     return {name: float(value) if math.isfinite(value) else None for name, value in row.items()}
 
 
@@ -148,7 +152,7 @@ def _modes_text(modes: Sequence[WeightedMode], table: pd.DataFrame) -> str:
     differing = ((by_mode.max() - by_mode.min()) / table["sd"]).nlargest(_MODE_ROWS).index
     rows = [["Means by mode", *(str(number + 1) for number in range(len(modes)))]]
     rows.append(["weight", *(f"{mode.weight:.1%}" for mode in modes)])
-    rows += [[name, *(f"{mean:.4g}" for mean in by_mode[name])] for name in by_mode if name in differing]
+    rows += [[name, *(f"{mean:.4g}" for mean in by_mode[name])] for name in table.index if name in differing]
     return _aligned(rows)
 
 
