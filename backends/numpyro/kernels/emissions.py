@@ -47,7 +47,7 @@ class EmissionRows:
         seen = np.array([data.scored[column.name] for column in self._emission.columns])
         printed = all(map(self._can_print, self._emission.densities)) and (seen == seen[0]).all()
         choice = "printed" if printed else "tabled"
-        return {choice: [rows.prepare(data, seen.any(axis=0)) for rows in self._formulas(choice)]}
+        return {choice: [rows.prepare(data, seen.max(axis=0)) for rows in self._formulas(choice)]}
 
     def parts(self, arrays: dict[str, list[RowArrays]]) -> list[tuple[RowFormula, RowArrays]]:
         ((choice, prepared),) = arrays.items()
@@ -88,8 +88,9 @@ class EmissionRows:
     def _elliptical(self, density: Density, states: range) -> RowFormula:
         """The log density at the centre, and how it falls with the whitened distance from there."""
         reader, size, joint = self._reader, len(self._emission.columns), density.family.joint
+        assert joint is not None
         lower = np.tril_indices(size)
-        whiten = {(i, j): placeholder(f"whiten_{i}_{j}") for i, j in zip(*lower, strict=True)}
+        whiten = {(i, j): placeholder(f"whiten_{i}_{j}") for i in range(size) for j in range(i + 1)}
         centre = formula.spelled_out(density, reader.model).args[0]
         centred = [y - mu for y, mu in zip(self._emission.columns, centre, strict=True)]
         white = (sympy.Add(*(whiten[i, j] * centred[j] for j in range(i + 1))) for i in range(size))
