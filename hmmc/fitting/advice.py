@@ -12,7 +12,7 @@ from hmmc.backends.numpyro.chain import MAX_TREE_DEPTH
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Model
-from hmmc.fitting.convergence import GOOD_ESS, GOOD_R_HAT
+from hmmc.fitting.convergence import BAD_R_HAT, GOOD_ESS, GOOD_R_HAT
 from hmmc.fitting.degenerate import AGAINST_COLLAPSE, collapse
 from hmmc.fitting.draws import flatten, take
 from hmmc.fitting.mode import Mode
@@ -65,7 +65,7 @@ def _about_mixing(table: pd.DataFrame) -> Iterator[str]:
     if table["r_hat"].isna().all():
         yield "There are too few draws to tell whether the chains have converged. Ask for more."
     if len(r_hat):
-        verdict = "Do not trust these results" if r_hat.iloc[0] > 1.05 else "The results are rough"
+        verdict = "Do not trust these results" if r_hat.iloc[0] > BAD_R_HAT else "The results are rough"
         yield (
             f"The chains disagree on {_listed(list(r_hat.index))}: R-hat reaches {r_hat.iloc[0]:.3f} and "
             f"should be at most {GOOD_R_HAT}. {verdict}. Ask for more draws; if that does not help, try "

@@ -13,6 +13,7 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 GOOD_R_HAT: Final = 1.01
+BAD_R_HAT: Final = 1.05
 GOOD_ESS: Final = 400
 _FEWEST_DRAWS = 8  # four in each half of a chain
 _BLOCK = 256  # quantities ranked together

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.backends.sampling import Chains
-from hmmc.fitting.convergence import GOOD_ESS, GOOD_R_HAT
+from hmmc.fitting.convergence import BAD_R_HAT, GOOD_ESS, GOOD_R_HAT
 from hmmc.fitting.draws import flatten, take
 from hmmc.fitting.plan import Plan, learnt_sites
 from hmmc.fitting.posterior import WeightedMode
@@ -99,8 +99,13 @@ class Run:
         return float(np.nanmax(ratios))
 
     @property
-    def converged(self) -> bool:
+    def is_enough(self) -> bool:
+        """Whether it is as good as so many draws can be expected to be."""
         return self.shortfall <= 1 and not self.diverged
+
+    @property
+    def converged(self) -> bool:
+        return self.is_enough and bool(self.table["r_hat"].max() <= BAD_R_HAT)
 
     def next_plan(self, thinning: int) -> Plan:
         """Retuned to these draws, and with smaller steps if they diverged."""

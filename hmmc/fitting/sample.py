@@ -89,7 +89,7 @@ class _Runner:
             budget -= run.gradients
             cost = run.gradients * (2 if run.diverged else 1)  # smaller steps make longer paths
             affordable = min(budget // cost, effort * _MOST_THINNING // run.plan.thinning)
-            if run.converged or affordable < 1:
+            if run.is_enough or affordable < 1:
                 break
             # A run on the Hessian's metric says little of how long a retuned one must be.
             longer = 1 if run.shortfall <= 1 else 2 if run.shortfall < 2.5 or run.plan.is_first else 4
