@@ -54,8 +54,10 @@ def stay_densities(model: Model) -> tuple[Density | None, ...]:
 
     def number(ref: Ref) -> Expr:
         array = model.array(ref.ident)
-        known = isinstance(array, Constant) and all(isinstance(index, int) for index in ref.index)
-        return sympy.nsimplify(np.asarray(array.value)[ref.index]) if known else ref  # type: ignore[union-attr]
+        position = tuple(index for index in ref.index if isinstance(index, int))
+        if not isinstance(array, Constant) or position != ref.index:
+            return ref
+        return sympy.nsimplify(float(np.asarray(array.value)[position]))
 
     densities = model.durations
     if any(density and not (density.lower.is_number and density.upper.is_number) for density in densities):

@@ -51,6 +51,12 @@ def test_mean_stays(duration, log_pmf):
     )
 
 
+def test_cuts_that_differ_by_state():
+    reader = reader_of("Poisson(3, trunc = list(NULL, 4)) + Poisson(3, trunc = list(2, NULL))")
+    means = [[np.exp(law(stats.poisson(3), *cut)) @ (COUNTS + 1)] for cut in ((0, 4), (2, np.inf))]
+    np.testing.assert_allclose(stays.mean_stays(reader, {}, {}), means, rtol=1e-10)
+
+
 def test_an_absorbing_state_is_never_left():
     reader = reader_of("Poisson(3)", ", allowed = rbind(c(0, 1), c(0, 0))")
     np.testing.assert_array_equal(stays.mean_stays(reader, {}, {}), [[4], [np.inf]])

@@ -26,6 +26,7 @@ from hmmc.backends.numba.semi_markov.lattice import (
     sequence_of,
 )
 from hmmc.backends.numba.semi_markov.law import Array
+from hmmc.compiler.stays import MEAN
 
 _NOTHING = 1e-19  # a posterior probability that is lost in the rounding of the others
 
@@ -220,6 +221,6 @@ def _open(sequence: Sequence, lane: Lane, k: int, counts: _Counts, gradient: _Gr
     if occupied > 0:
         gradient.initial[k, sequence.column] += occupied / sequence.initial[k, sequence.column]
         if sequence.equilibrium:
-            by_law[laws.MEAN] -= occupied / law[laws.MEAN]
+            by_law[MEAN] -= occupied / law[MEAN]
             laws.tabulate(law, lane.spare_pmf[: sequence.length])
             laws.pull_survival(law, lane.spare_pmf, lane.opening, counts.opening[: sequence.length], by_law)

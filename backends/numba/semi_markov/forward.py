@@ -22,6 +22,7 @@ from hmmc.backends.numba.semi_markov.lattice import (
     matrix_at,
 )
 from hmmc.backends.numba.semi_markov.law import NEGLIGIBLE, Array, log_add
+from hmmc.compiler.stays import LISTED, MEAN
 
 SLACK = 60.0  # how far below the window's sum, in logs, a stay must be to leave it at the first try
 _SMALLEST_SUM = 1e-280
@@ -104,11 +105,11 @@ def _begin(sequence: Sequence, lane: Lane, k: int) -> None:
     track.kept = track.tabulated = 0
     log_initial = math.log(sequence.initial[k, sequence.column])
     if sequence.equilibrium:
-        track.opened = log_initial - math.log(law[laws.MEAN])
+        track.opened = log_initial - math.log(law[MEAN])
         laws.tabulate_survival(law, lane.spare_pmf, lane.opening[: sequence.length])
     else:
         lane.cells[0].entry = log_initial
-    for i in range(laws.LISTED):
+    for i in range(LISTED):
         lane.envelope[i] = law[i]
         for t in range(1, 0 if sequence.one_law else sequence.length):
             lane.envelope[i] = max(lane.envelope[i], law_at(sequence, sequence.laws, k, t)[i])

@@ -23,6 +23,7 @@ from hmmc.backends.numba.semi_markov.lattice import (
     sequence_of,
 )
 from hmmc.backends.numba.semi_markov.law import NEGLIGIBLE, Array, log_add
+from hmmc.compiler.stays import MEAN
 
 
 @kernel
@@ -94,7 +95,7 @@ def _scatter(cells: Array, log_weight: float, factors: Array, result: Array) -> 
 
 @inner
 def _log_opening(sequence: Sequence, k: int) -> float:
-    return math.log(sequence.initial[k, sequence.column] / law_at(sequence, sequence.laws, k, 0)[laws.MEAN])
+    return math.log(sequence.initial[k, sequence.column] / law_at(sequence, sequence.laws, k, 0)[MEAN])
 
 
 @kernel

@@ -58,7 +58,7 @@ def kernel_inputs(chain: Chain) -> tuple[Array, ...]:
 def _arrays(chain: Chain) -> tuple[Array, ...]:
     """With one layout each, so that a kernel is compiled once."""
     types = (*[float] * 4, np.int64, np.int64, bool)
-    return tuple(np.require(x, kind, "CW") for x, kind in zip(kernel_inputs(chain), types, strict=True))
+    return tuple(np.require(x, kind, ("C", "W")) for x, kind in zip(kernel_inputs(chain), types, strict=True))
 
 
 def _forward_backward(chain: Chain) -> tuple[Array, Array]:

@@ -45,14 +45,14 @@ def semi_markov(
     else:
         to_the_end = jax.checkpoint(lambda t: entries(lasting(t), last[t] - t))
         table, censored = None, jax.lax.map(to_the_end, rows, batch_size=min(T, 32)).T
-    opening = 0.0
+    opening = jnp.zeros(())
     if mean_stay:
         # The opening stay has n rows left with probability P(length >= n) / mean.
         means = jnp.broadcast_to(mean_stay(begins), (K, 1 if one_law else len(begins)))
         left = jax.vmap(lasting, out_axes=1)(begins[: means.shape[1]])
         position = (rows - first) * means.shape[1] + (0 if one_law else sequence)
-        tables = (x.swapaxes(1, 2).reshape(K, -1) for x in (tail_sums(left, means), left))
-        opening = jnp.where(rows == last, *(entries(x, position) for x in tables))
+        at_least, exactly = (x.swapaxes(1, 2).reshape(K, -1) for x in (tail_sums(left, means), left))
+        opening = jnp.where(rows == last, entries(at_least, position), entries(exactly, position))
         initial = initial / (initial * means).sum(axis=0)
 
     def law(row: Any) -> Any:
