@@ -29,7 +29,9 @@ def write_preparation(block: Block) -> dict[str, str]:
 
 def _arrange(block: Block) -> None:
     model, layout = block.model, block.model.layout
-    table = "as_table(table)" + ('.dropna(how="all")' if layout.sequence or layout.time else "")
+    named = dict.fromkeys(filter(None, [layout.sequence, *(c.source for c in model.features if c.factor)]))
+    table = f"as_table({', '.join(['table', *map(repr, named)])})"
+    table += '.dropna(how="all")' if layout.sequence or layout.time else ""
     if layout.default_columns:
         claimed = [name for name in (layout.sequence, layout.time, layout.known, *model.covariates) if name]
         table = f"with_observed({table}, {[column.source for column in model.observed]}, {claimed})"

@@ -76,6 +76,17 @@ def test_prepare_gives_the_bound_data(name):
         np.testing.assert_allclose(prepared[key], np.reshape(expected[key], prepared[key].shape), err_msg=key)
 
 
+def test_prepare_keeps_a_file_s_names_and_missing_steps(tmp_path):
+    def prepared(options, text):
+        (tmp_path / "table.csv").write_text(text)
+        return load_module(print_program(check_text(f"hmm(1, 1, Poisson(1){options})"))).prepare(
+            tmp_path / "table.csv"
+        )
+
+    assert prepared(', sequence = "id"', "id,y\n007,1\n7,2\nNA,3\n")["starts"].tolist() == [0, 1, 2, 3]
+    assert prepared("", "y\n1\n\n2\n")["y_scored"].tolist() == [True, False, True]
+
+
 def test_prepare_fills_in_absent_dates_and_refuses_a_missing_covariate():
     model = check_text(
         """b ~ Gaussian(0, 1)

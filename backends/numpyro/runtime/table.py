@@ -13,9 +13,15 @@ from hmmc.compiler.data.cells import label, labels
 from hmmc.compiler.data.layout import date_numbers, grid_rows, parse_dates, parse_step, sorted_levels
 
 
-def as_table(table: Any) -> pd.DataFrame:
-    """A data frame, a dict of columns or the path of a CSV file, with its rows counted from 1."""
-    table = pd.read_csv(table) if isinstance(table, str | os.PathLike) else pd.DataFrame(table)
+def as_table(table: Any, *named: str) -> pd.DataFrame:
+    """A data frame, a dict of columns or the path of a CSV file, with its rows counted from 1.
+
+    In a file, an empty line is a missing step, and `007` or `NA` in the `named` columns stays a name.
+    """
+    if isinstance(table, str | os.PathLike):
+        as_text = dict.fromkeys(named, lambda cell: cell or None)
+        table = pd.read_csv(table, converters=as_text, skip_blank_lines=False, float_precision="round_trip")
+    table = pd.DataFrame(table)
     return table.set_axis(range(1, len(table) + 1))
 
 
