@@ -19,8 +19,8 @@ def as_table(table: Any, *named: str) -> pd.DataFrame:
     In a file, an empty line is a missing step, and `007` or `NA` in the `named` columns stays a name.
     """
     if isinstance(table, str | os.PathLike):
-        as_text = dict.fromkeys(named, lambda cell: cell or None)
-        table = pd.read_csv(table, converters=as_text, skip_blank_lines=False, float_precision="round_trip")
+        texts = pd.read_csv(table, skip_blank_lines=False, dtype=str, na_values="", keep_default_na=False)
+        table = pd.read_csv(table, skip_blank_lines=False).assign(**texts[list(named)])
     table = pd.DataFrame(table)
     return table.set_axis(range(1, len(table) + 1))
 
