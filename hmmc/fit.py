@@ -233,4 +233,5 @@ class Fit:
 
 
 def _random(seed: int | None) -> np.random.Generator:
-    return np.random.default_rng(check_seed(seed))
+    """A stream of its own: residuals must not reuse the uniforms that simulated the data from the same seed."""
+    return np.random.default_rng(check_seed(seed)).spawn(1)[0]

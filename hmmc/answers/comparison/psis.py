@@ -1,16 +1,18 @@
 """Pareto-smoothed importance sampling (Vehtari et al. 2024), by ArviZ, on bounded blocks of terms."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy.special import logsumexp
 
+from hmmc.answers.comparison.terms import log_total
 from hmmc.answers.ensemble import Array, Ensemble
 
 _KEPT_NUMBERS = 2**24
+_ROUNDING = 1e-9
 _EVEN = 0.9  # weights whose effective share of the draws is this high need no smoothing
 
 
@@ -28,15 +30,13 @@ def good_k(draws: int) -> float:
 
 def score(left_out: Array, predicted: Array) -> Score:
     """From each draw's log-likelihoods of all that is left out, and of the part that is predicted."""
-    try:
-        with np.errstate(all="ignore"):
+    log_weights, k = -left_out - log_total(-left_out, 0), np.nan
+    if np.ptp(left_out) > _ROUNDING:
+        # ArviZ refuses a tail whose weights are all the same.
+        with suppress(ValueError), np.errstate(all="ignore"):
             log_weights, k = array_stats.psislw(left_out)
-    except ValueError:  # the largest weights are all the same, so there is no tail to fit
-        log_weights, k = -left_out - logsumexp(-left_out), np.nan
-    if np.ptp(left_out) < 1e-9:  # a tail of rounding errors
-        log_weights, k = np.full(len(left_out), -np.log(len(left_out))), np.nan
-    totals = np.logaddexp.reduce([log_weights + predicted, predicted - np.log(len(predicted))], axis=1)
-    return Score(totals[0], totals[1], float(k))
+    fitted = log_total(predicted, 0) - np.log(len(predicted))
+    return Score(float(log_total(log_weights + predicted, 0)), float(fitted), float(k))
 
 
 def scores(ensemble: Ensemble, terms: Callable[[Ensemble], Array], units: int) -> Array:

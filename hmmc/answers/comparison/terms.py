@@ -24,16 +24,15 @@ def _terms(recursion: Callable[[Chain], Array], batch: Ensemble, rest: Data | No
     chain = batch.chain()
     with np.errstate(divide="ignore"):
         log_chances = np.log(batch.by_draw(recursion(chain)))
-    whole = _log_total(log_chances + batch.by_draw(chain.log_density))
+    whole = log_total(log_chances + batch.by_draw(chain.log_density), 1)
     if rest is None:
         return np.broadcast_to(whole, (2, *whole.shape))
-    return np.stack(
-        [whole, whole - _log_total(log_chances + batch.evaluator.log_density(batch.values, rest))]
-    )
+    besides = log_total(log_chances + batch.evaluator.log_density(batch.values, rest), 1)
+    return np.stack([whole, whole - besides])
 
 
-def _log_total(logs: Array) -> Array:
-    """Over the states. SciPy's `logsumexp` takes several times as long."""
-    top = logs.max(1, initial=-1e308)
+def log_total(logs: Array, axis: int) -> Array:
+    """As SciPy's `logsumexp`, which takes several times as long."""
+    top = logs.max(axis, initial=-1e308)
     with np.errstate(divide="ignore"):
-        return top + np.log(np.exp(logs - top[:, None]).sum(1))
+        return top + np.log(np.exp(logs - np.expand_dims(top, axis)).sum(axis))
