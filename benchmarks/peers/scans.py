@@ -6,7 +6,6 @@ densities (T, K).
 
 import jax
 import jax.numpy as jnp
-from dynamax.hidden_markov_model import hmm_filter
 
 
 def scaled_scan(initial, transition, log_density):
@@ -24,6 +23,8 @@ def scaled_scan(initial, transition, log_density):
 
 
 def dynamax_filter(initial, transition, log_density):
+    from dynamax.hidden_markov_model import hmm_filter  # here, so that the other peers do not pay to load it
+
     return hmm_filter(
         initial, transition[1:] if transition.ndim == 3 else transition, log_density
     ).marginal_loglik
