@@ -1,4 +1,4 @@
-"""Times each command as a process, with an empty cache and then with a full one, on a Gaussian HMM with K = 3.
+"""Times each command as a process, with an empty cache and then a full one, on a Gaussian HMM with K = 3.
 
 python benchmarks/commands.py [--T 1000 10000] [--seed 0]
 """

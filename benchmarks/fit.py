@@ -2,9 +2,9 @@
 
     python benchmarks/fit.py [--T 500 20000] [--stan-T 2000] [--seed 0]
 
-Times are on the clock, imports included, on every core. The rate is the least bulk ESS over that time. A peer
-whose chains settle in different modes gets a low rate, so the ratio of times is given too. A cold run starts with
-an empty cache; both Stan programs are built beforehand.
+Times are on the clock, imports included, on every core. The rate is the least bulk ESS over that time. A
+peer whose chains settle in different modes gets a low rate, so the ratio of times is given too. A cold run
+starts with an empty cache; both Stan programs are built beforehand.
 """
 
 import argparse
@@ -60,10 +60,10 @@ def measure(T, backend, seed):
     own, own_mu, own_ess = results["hmmc, warm"]
     for name, (done, mu, ess) in results.items():
         slower = done.seconds / own.seconds
-        agrees = np.allclose(mu, own_mu, atol=3 / np.sqrt(T))
+        doubt = "" if np.allclose(mu, own_mu, atol=3 / np.sqrt(T)) else "  DISAGREES"
         yield (
             f"{backend:<8}{T:>7}  {name:<13}{done.seconds:8.1f}{done.megabytes:7.0f}{ess:7.0f}"
-            f"{ess / done.seconds:8.1f}{slower:8.1f}x{slower * own_ess / ess:8.1f}x{'' if agrees else '  DISAGREES'}"
+            f"{ess / done.seconds:8.1f}{slower:8.1f}x{slower * own_ess / ess:8.1f}x{doubt}"
         )
 
 

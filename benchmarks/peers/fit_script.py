@@ -2,8 +2,8 @@
 
     python fit_script.py numpyro|nutpie|STAN_EXECUTABLE DATA.csv K SEED
 
-It prints the posterior medians of `mu`, and the least bulk ESS. States are sorted by `mu` in each draw, so that
-label switching does not count against it.
+It prints the posterior medians of `mu`, and the least bulk ESS. States are sorted by `mu` in each draw, so
+that label switching does not count against it.
 """
 
 import json
