@@ -1,1 +1,1 @@
-"""Simulation-based calibration: whether the truth ranks uniformly among a fit's draws."""
+"""Simulation-based calibration (Talts et al. 2018, Modrák et al. 2023): does the truth rank uniformly?"""

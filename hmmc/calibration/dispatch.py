@@ -5,16 +5,18 @@ import os
 import pickle
 import platform
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
+from queue import SimpleQueue
 from typing import TYPE_CHECKING
+from uuid import UUID, uuid4
 
 from hmmc.backends.cores import available_cores
 from hmmc.calibration.design import Design, code_key
-from hmmc.calibration.outcome import Outcome
+from hmmc.calibration.outcome import Outcome, described
 from hmmc.calibration.workers import Workers
 from hmmc.grammar.diagnostics import HmmcError
 
@@ -30,9 +32,10 @@ _CONNECT_SECONDS = 15
 class Job:
     """A design as it travels. It stays pickled, so that a worker unpacks it once and not for every run."""
 
-    design: bytes
+    design: bytes = field(repr=False, compare=False)
     code: str
     sender: tuple[str, int]
+    identity: UUID = field(default_factory=uuid4)
 
     def compile(self) -> None:
         _experiment(self).compile()
@@ -46,18 +49,22 @@ def outcomes(design: Design, numbers: Sequence[int], executor: Executor) -> Gene
     job = Job(pickle.dumps(design), code_key(), _this_process())
     waiting, most = iter(numbers), max(_FEWEST_QUEUED, _QUEUED_BYTES // len(job.design))
     running: dict[Future[Outcome], int] = {}
+    # `concurrent.futures.wait` locks every future in turn, and Ctrl-C can leave them locked.
+    finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
     try:
         _compile(job, executor)
         while True:
             for number in islice(waiting, most - len(running)):
-                running[executor.submit(job.run, number)] = number
+                future = executor.submit(job.run, number)
+                running[future] = number
+                future.add_done_callback(finished.put)
             if not running:
                 return
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield _outcome(future, running.pop(future))
+            future = finished.get()
+            yield _outcome(future, running.pop(future))
     except (BrokenExecutor, CancelledError) as error:
         raise HmmcError(
-            f"The workers were lost ({_described(error)}). Finished runs are kept: start again to resume."
+            f"The workers were lost ({described(error)}). Finished runs are kept: start again to resume."
         ) from None
     finally:
         for future in running:
@@ -104,7 +111,7 @@ def _compile(job: Job, executor: Executor) -> None:
         raise
     except Exception as error:
         raise HmmcError(
-            f"A worker could not prepare the model ({_described(error)}). Every worker needs hmmc installed."
+            f"A worker could not prepare the model ({described(error)}). Every worker needs hmmc installed."
         ) from error
 
 
@@ -115,7 +122,7 @@ def _outcome(future: Future[Outcome], number: int) -> Outcome:
     except (HmmcError, BrokenExecutor, CancelledError):
         raise
     except Exception as error:
-        return Outcome(number, failure=_described(error))
+        return Outcome(number, failure=described(error))
 
 
 @lru_cache(maxsize=2)
@@ -133,7 +140,3 @@ def _experiment(job: Job) -> "Experiment":
 
 def _this_process() -> tuple[str, int]:
     return platform.node(), os.getpid()
-
-
-def _described(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")

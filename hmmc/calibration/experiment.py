@@ -10,7 +10,7 @@ from hmmc.backends.numpyro.run import NumPyroSampler
 from hmmc.backends.numpyro.whitening import DENSE_SIZE
 from hmmc.backends.sampling import Launch
 from hmmc.calibration.design import Design
-from hmmc.calibration.outcome import Outcome
+from hmmc.calibration.outcome import Outcome, described
 from hmmc.calibration.ranks import Truth, borrowed_truth, own_truth, rank_truth
 from hmmc.calibration.replay import Replay
 from hmmc.compiler.data.bind import bind
@@ -56,19 +56,19 @@ class Experiment:
             sampler.sample([Launch(zero, zero, 1e-3 * scale, 0, False, 0.8, 0)], 1, lambda _: None)
 
     def run(self, number: int) -> Replay:
-        data, named, stage = None, None, "simulating"
+        """Whatever goes wrong is the run's failure, so that one odd data set does not end a long job."""
         try:
             case = self.simulate(number)
-            data, named, stage = case.data.table, case.truth.named, "fitting"
+        except Exception as error:
+            return Replay(Outcome(number, failure=f"in simulating, {described(error)}"))
+        given = case.data.table, case.truth.named, case.seed
+        try:
             posterior, retried = self._fit(case)
-        except HmmcError as error:
-            return Replay(Outcome(number, failure=f"in {stage}, {error}"), data, named)
-        ranks = rank_truth(self._evaluator, case.data, case.truth, posterior, self._rng(number, 1))
+            ranks = rank_truth(self._evaluator, case.data, case.truth, posterior, self._rng(number, 1))
+        except Exception as error:
+            return Replay(Outcome(number, failure=f"in fitting, {described(error)}"), *given)
         fit = Fit(self._design.fitted.model, case.data, posterior)
-        return Replay(Outcome(number, ranks, retried, posterior.converged), data, named, fit)
-
-    def _rng(self, number: int, use: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self._design.seed, spawn_key=(number, use)))
+        return Replay(Outcome(number, ranks, retried, posterior.converged), *given, fit)
 
     def simulate(self, number: int) -> Case:
         source, fitted, rng = self._design.truth, self._design.fitted, self._rng(number, 0)
@@ -79,13 +79,17 @@ class Experiment:
         truth = own_truth(model, data, values, simulation.states)
         if source is fitted:
             return Case(data, truth, seed)
-        table = fitted.template.table.copy()
-        for header in filter(None, {*source.headers, data.names.get(model.layout.known or "")}):
-            if header in data.table:
-                table[header] = data.table[header].array
-        data = bind(self._model, table, fitted.template.encoding)
+        data = self._rebound(data)
         example = draw_prior(self._model, data.encoding, rng)
         return Case(data, borrowed_truth(self._model, data, truth.named, example), seed)
+
+    def _rebound(self, simulated: Data) -> Data:
+        """Another model's data, in the fitted model's table, which may have covariates that they lack."""
+        template, known = self._design.fitted.template, self._model.layout.known
+        table = template.table.copy()
+        for header in {*self._design.fitted.headers, simulated.names.get(known or "")} & {*simulated.table}:
+            table[header] = simulated.table[header].array
+        return bind(self._model, table, template.encoding)
 
     def _fit(self, case: Case) -> tuple[Posterior, bool]:
         """The posterior, and whether it took a second try. If that fails, the first one's draws stand."""
@@ -115,3 +119,6 @@ class Experiment:
         if self._density is None:
             self._density = LogDensity(self._model, data)
         return self._density.with_data(data)
+
+    def _rng(self, number: int, use: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self._design.seed, spawn_key=(number, use)))

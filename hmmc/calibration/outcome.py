@@ -19,6 +19,11 @@ class Outcome:
     failure: str | None = None  # why there are no draws, and so no ranks
 
 
+def described(error: BaseException) -> str:
+    """Our own messages explain themselves, and others need their type."""
+    return str(error) if isinstance(error, HmmcError) else f"{type(error).__name__}: {error}".rstrip(": ")
+
+
 class Store:
     """A file for each run. A failed run is not kept, since the cause may have been the machine's."""
 

@@ -20,7 +20,7 @@ from hmmc.fitting.posterior import Posterior
 from hmmc.fitting.relabel import fixed_labels, fixed_order
 from hmmc.fitting.summary import quantities
 
-MOST_DRAWS: Final = 256  # that the truth is ranked among; more would add almost no power
+MOST_DRAWS: Final = 128  # that the truth is ranked among; more would add almost no power
 _TIE = 1e-12  # values this near, relatively, may differ by rounding alone
 _HUGE = 1e150
 

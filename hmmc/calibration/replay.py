@@ -17,6 +17,7 @@ class Replay:
     outcome: Outcome
     data: pd.DataFrame | None = None
     truth: dict[str, float] | None = None  # by shown name, labelled as it was ranked
+    seed: int | None = None  # of its fit
     fit: Fit | None = None
 
     def summary(self) -> pd.DataFrame:
@@ -29,15 +30,16 @@ class Replay:
     def to_json(self) -> dict[str, Any]:
         """What `--replay --json` prints. A true value that is not finite is None."""
         truth = {name: value if math.isfinite(value) else None for name, value in (self.truth or {}).items()}
-        return asdict(self.outcome) | {"truth": truth, "fit": self.fit and self.fit.to_json()}
+        return asdict(self.outcome) | {
+            "truth": truth,
+            "seed": self.seed,
+            "fit": self.fit and self.fit.to_json(),
+        }
 
     def __repr__(self) -> str:
         outcome, table = self.outcome, self.summary()
-        if self.fit is None:
-            ending = f"failed: {outcome.failure}"
-        else:
-            ending = "converged" if outcome.converged else "did not converge"
-            ending += " on a second, longer try." if outcome.retried else "."
-            ending += f" Its fit's seed is {self.fit.to_json()['seed']}."
-        shown = table.to_string(na_rep="", float_format="{:.4g}".format) + "\n\n" if len(table) else ""
-        return f"{shown}Run {outcome.number} {ending}"
+        ending = "converged" if outcome.converged else "did not converge"
+        ending += " on a second, longer try." if outcome.retried else "."
+        parts = [table.to_string(na_rep="", float_format="{:.4g}".format)] if len(table) else []
+        parts.append(f"Run {outcome.number} {f'failed: {outcome.failure}' if outcome.failure else ending}")
+        return "\n\n".join(parts) + ("" if self.seed is None else f"\nThe seed of its fit is {self.seed}.")

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -71,7 +72,10 @@ class Workers(Executor):
             return self._started[-1]
 
     def _call(self, task: bytes) -> Any:
-        """A worker that dies is replaced, and its task is tried once more."""
+        """A worker that dies is replaced, and its task is tried once more.
+
+        Messages are pickled twice, so that one that cannot be unpacked has still been read to its end.
+        """
         process = self._idle.get()
         try:
             for _ in range(2):
@@ -79,10 +83,11 @@ class Workers(Executor):
                 try:
                     pickle.dump(task, process.stdin)
                     process.stdin.flush()
-                    result, error = pickle.load(process.stdout)
+                    answer = pickle.load(process.stdout)
                 except (BrokenPipeError, EOFError, pickle.UnpicklingError):
                     status, process = process.wait(), self._start()
                     continue
+                result, error = pickle.loads(answer)
                 if error is not None:
                     raise error
                 return result
@@ -105,7 +110,7 @@ def _serve(preload: str) -> None:
             answer = function(*args, **kwargs), None
         except Exception as error:
             answer = None, error
-        results.write(pickle.dumps(answer))
+        pickle.dump(pickle.dumps(answer), results)
         results.flush()
 
 
@@ -115,6 +120,8 @@ def _listen(tasks: queue.SimpleQueue[bytes]) -> None:
         while True:
             tasks.put(pickle.load(pipe))
     os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(_GRACE_SECONDS)
+    os._exit(1)
 
 
 def _leave(*_: object) -> None:

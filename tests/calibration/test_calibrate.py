@@ -46,7 +46,7 @@ def test_a_replayed_run_has_the_same_ranks_and_is_the_fit_that_a_user_gets(resul
     replay = result.replay(next(number for number in range(7, 30) if number not in result.retried))
     assert replay.outcome == result.outcomes[replay.outcome.number - 1]
     assert replay.truth["gap"] == replay.truth["m[2]"] - replay.truth["m[1]"] > 0
-    again = MODEL.fit(replay.data, seed=replay.fit.result.seed, progress=False, **SHORT)
+    again = MODEL.fit(replay.data, seed=replay.seed, progress=False, **SHORT)
     pd.testing.assert_frame_equal(again.summary(), replay.fit.summary())
     assert replay.summary().loc["gap", "truth"] == replay.truth["gap"]
 
