@@ -98,7 +98,9 @@ def _hold(model: Model, parameter: Parameter, entries: Entries) -> Model:
     for labels, value in entries.items():
         array[tuple(known[label] for known, label in zip(positions, labels, strict=True))] = value
     array = _completed(parameter, array)
-    _check_values(model, parameter, array)
+    if parameter.space == "real":
+        _check_ranges(model, parameter, array)
+    _check_values(parameter, array)
     axes = tuple(new if old.kind == "level" else old for old, new in zip(axes, labelled, strict=True))
     if not np.isnan(array).any():
         constant = Constant(parameter.name, parameter.ident, axes, _nested(array))
@@ -135,7 +137,7 @@ def _completed(parameter: Parameter, array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def _check_values(model: Model, parameter: Parameter, array: NDArray[Any]) -> None:
+def _check_values(parameter: Parameter, array: NDArray[Any]) -> None:
     rank = len(parameter.event)
     whole = array[~np.isnan(array).any(axis=tuple(range(-rank, 0)))]
     if parameter.space == "simplex":
@@ -161,13 +163,19 @@ def _check_values(model: Model, parameter: Parameter, array: NDArray[Any]) -> No
             valid and (whole.diagonal(0, -2, -1) > 0).all(),
             "the Cholesky factor of a correlation",
         )
-    elif parameter.space == "real":
-        lower, upper = Bounds(model.array)(Ref(parameter.ident))
-        valid, wanted = not ((array < lower) | (array > upper)).any(), f"from {lower:g} to {upper:g}"
     else:
         return
     if not valid:
         raise HmmcError(f"`{parameter.name}` must be {wanted}.")
+
+
+def _check_ranges(model: Model, parameter: Parameter, array: NDArray[Any]) -> None:
+    """The checker's proofs rest on the range of each position's own prior."""
+    for index in [(i,) for i in range(len(array))] if len(parameter.priors) > 1 else [()]:
+        lower, upper = Bounds(model.array)(Ref(parameter.ident, *index))
+        if ((array[index] < lower) | (array[index] > upper)).any():
+            name = entry_name(parameter.name, tuple(parameter.axes[0].labels[i] for i in index))
+            raise HmmcError(f"`{name}` must be from {lower:g} to {upper:g}.")
 
 
 def _check_arguments(model: Model) -> None:

@@ -96,7 +96,9 @@ class Bounds:
             return {"simplex": (0.0, 1.0), "cholesky_corr": (-1.0, 1.0), "circle": (-math.pi, math.pi)}[
                 array.space
             ]
-        ranges = [prior.range for prior in array.priors if isinstance(prior, Density)]
+        first = ref.index[0] if ref.index and len(array.priors) > 1 else None
+        priors = [array.priors[first]] if isinstance(first, int) else array.priors
+        ranges = [prior.range for prior in priors if isinstance(prior, Density)]
         return min(self(lower)[0] for lower, _ in ranges), max(self(upper)[1] for _, upper in ranges)
 
     def _of_branches(self, branches: tuple[Any, ...]) -> Interval:

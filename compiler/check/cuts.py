@@ -1,5 +1,6 @@
 """`bounds` and `trunc`: where a density is cut."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +17,7 @@ from hmmc.grammar.diagnostics import Span
 
 Cut = tuple[Expr, Expr]
 OPEN: Cut = (-sympy.oo, sympy.oo)
+CIRCLE_TOLERANCE = 0.005  # users type 3.14 for pi
 
 
 def read_cut(draft: Draft, place: Place, spec: Spec, option: str) -> Cut:
@@ -41,6 +43,20 @@ def read_cut(draft: Draft, place: Place, spec: Spec, option: str) -> Cut:
         raise Mistake(f"`{option}` on {place.name} takes fixed numbers", given.span)
     draft.uses += [(lower, False), (upper, False)]
     return lower, upper
+
+
+def arc(cut: Cut, span: Span | None) -> Cut:
+    """A cut of a density of angles. Those run from -pi to pi, so an arc across pi would lose a part."""
+    lower, upper = cut
+    if lower.is_number and upper.is_number and lower.is_finite and upper.is_finite:
+        if upper - lower > 2 * math.pi - CIRCLE_TOLERANCE:
+            return OPEN
+        if max(-lower, upper) > math.pi + CIRCLE_TOLERANCE:
+            hint = (
+                "Turn the angles so that the arc does not cross pi. A prior may instead be a cut `Gaussian`."
+            )
+            raise Mistake("a density of angles can be cut only between -pi and pi", span, hint)
+    return cut
 
 
 def apply_cuts(

@@ -60,9 +60,7 @@ def settle(draft: Draft, site: Site, filled: Mapping[Key, Filled]) -> tuple[Dens
     first = next(iter(filled.values()))
     if len(filled) == draft.K and all(each.form.kind == first.form.kind for each in filled.values()):
         columns = {name: [each.args[name] for each in filled.values()] for name in first.form.slots}
-        # Arguments that set the support are checked against each other, which a table would blur.
-        tables = first.form.family.ends is None
-        if all(_running(column) is not None or (tables and _is_table(column)) for column in columns.values()):
+        if all(_can_roll(draft, column, first.form.family.ends is not None) for column in columns.values()):
             args = {name: _rolled(draft, site, first.form.slots[name][0], c) for name, c in columns.items()}
             return (first.form.assemble(args),)
     densities = dict(zip(filled, draft.each(Filled.density, filled.values()), strict=True))
@@ -75,23 +73,29 @@ def held(prior: Prior, running: Index, position: int) -> Prior:
     return prior.at(running, position)
 
 
-def _running(by_state: Sequence[Arg]) -> Arg | None:
+def _running(draft: Draft, by_state: Sequence[Arg]) -> Arg | None:
     first = by_state[0]
     if all(arg == first for arg in by_state):
         return first
-    if isinstance(first, Ref) and first.index[:1] == (0,):
+    if isinstance(first, Ref) and draft.arrays[first.ident].axes[:1] == (draft.state_axis(),):
         running = Ref(first.ident, STATE, *first.index[1:])
         if all(arg == running.at(STATE, k) for k, arg in enumerate(by_state)):
             return running
     return None
 
 
-def _is_table(by_state: Sequence[Arg]) -> bool:
-    return all(entry.is_number for entry in scalars(tuple(by_state)))
+def _can_roll(draft: Draft, by_state: Sequence[Arg], sets_support: bool) -> bool:
+    """Arguments that set the support are checked against each other, which pooled ranges would blur."""
+    running = _running(draft, by_state)
+    if running is None:
+        return not sets_support and all(entry.is_number for entry in scalars(tuple(by_state)))
+    if sets_support and running != by_state[0]:
+        return len({tuple(map(float, draft.bounds(arg))) for arg in by_state}) == 1
+    return True
 
 
 def _rolled(draft: Draft, site: Site, slot: Slot, by_state: Sequence[Arg]) -> Arg:
-    if (running := _running(by_state)) is not None:
+    if (running := _running(draft, by_state)) is not None:
         return running
     axes = (draft.state_axis(), *slot.batch, *slot.event)
     return Ref(
@@ -130,7 +134,12 @@ def _declare(
     if shared_option(specs, "equal") and None not in cells:
         if not all(_alike(each.value, given.value) for _, each in cells.values()):
             raise Mistake("`equal = TRUE` needs the same prior in every state", given.span)
-        return dict.fromkeys(cells, _declare(draft, site, {None: (slot, given)}, running)[None])
+        domains = [each.domain for each, _ in cells.values()]
+        common = replace(
+            slot.domain, lower=max(d.lower for d in domains), upper=min(d.upper for d in domains)
+        )
+        shared: dict[Key, Cell] = {None: (replace(slot, domain=common), given)}
+        return dict.fromkeys(cells, _declare(draft, site, shared, running)[None])
     place = Place("a prior", running if None in cells else (STATE, *running), reads_data=False)
     by_space: dict[Space, dict[Key, Prior]] = defaultdict(dict)
     for key, (prior, space) in read_priors(draft, place, name, cells).items():
@@ -220,7 +229,9 @@ def simplex_prior(
 
     if joint:
         alpha = joint[0].need("alpha").value
-        density = read(joint[0], size if isinstance(alpha, tuple) and len(alpha) == size else len(free))
+        # A row that `allowed` leaves no choice has no prior, so it takes the other rows' of any size.
+        fits = isinstance(alpha, tuple) and (len(alpha) == size or (size < 2 and len(alpha) < len(free)))
+        density = read(joint[0], len(alpha) if fits else len(free))
         if density.is_cut:
             raise Mistake(
                 "a `Dirichlet` cannot be cut", span, "Cut univariate priors on its entries instead."

@@ -7,7 +7,7 @@ import sympy
 
 from hmmc.compiler import formula
 from hmmc.compiler.check.builtins import softmax
-from hmmc.compiler.check.cuts import OPEN, Cut, apply_cuts, given_span, read_cut
+from hmmc.compiler.check.cuts import OPEN, Cut, apply_cuts, arc, given_span, read_cut
 from hmmc.compiler.check.draft import Draft, entry_axis
 from hmmc.compiler.check.limits import MAX_DIMENSIONS, MAX_ENTRIES
 from hmmc.compiler.check.regression import linear_predictors, read_terms
@@ -50,6 +50,8 @@ def form_of(draft: Draft, site: Site, spec: Spec) -> Form:
         return _zero_inflated(draft, site, spec)
     form = _family(draft, site, spec) if spec.name in FAMILIES else _regression(draft, site, spec)
     cuts = tuple(read_cut(draft, site.place, spec, option) for option in ("trunc", "bounds"))
+    if form.family.support.space == "circle":
+        cuts = tuple(arc(cut, given_span(spec)) for cut in cuts)
 
     def assemble(args: dict[str, Arg]) -> Density:
         return apply_cuts(draft, site.place, form.assemble(args), cuts, given_span(spec))

@@ -35,7 +35,8 @@ def declare_parameter(draft: Draft, target: tree.Node, name: str, given: Given) 
         )
     support = FAMILIES[specs[0].name].support if specs[0].name in FAMILIES else REAL
     domain = support if support.rank and support.space != "integer" else REAL
-    size = size_of(specs[0])
+    # Nothing in `LKJCor` shows a size, and a correlation matrix is that of the observed columns.
+    size = len(draft.observed) if domain.space == "cholesky_corr" else size_of(specs[0])
     if domain.rank and not size:
         hint = "Write it where it is used, or give it a vector or matrix that shows its size."
         raise Mistake(f"the size of `{name}` is not known", given.span, hint)
@@ -44,6 +45,8 @@ def declare_parameter(draft: Draft, target: tree.Node, name: str, given: Given) 
     read = draft.each(
         lambda spec: read_priors(draft, place, name, {None: (slot, Given(spec, given.span))})[None], specs
     )
+    if len({space for _, space in read}) > 1:
+        raise Mistake(f"the priors of `{name}` do not describe the same kind of value", given.span)
     chosen: list[Prior] = [held(p, running[0], i) if len(read) > 1 else p for i, (p, _) in enumerate(read)]
     ordered = given.span if shared_option(specs, "ordered") else None
     ref = add_parameter(draft, name, axes, slot.event, read[0][1], chosen, ordered)

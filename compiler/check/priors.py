@@ -7,18 +7,16 @@ from itertools import cycle
 
 import sympy
 
-from hmmc.compiler.check.cuts import apply_cuts, given_span
+from hmmc.compiler.check.cuts import CIRCLE_TOLERANCE, apply_cuts, given_span
 from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.slots import Place, Slot
 from hmmc.compiler.check.values import Mistake, Spec, to_expr
 from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.families.record import Domain, Space
-from hmmc.compiler.ir import Density, Parameter
-from hmmc.compiler.symbols import STATE, refs_in, scalars
+from hmmc.compiler.ir import Density, Parameter, Prior
+from hmmc.compiler.symbols import STATE, Expr, refs_in, scalars
 from hmmc.grammar.diagnostics import Span
 
-# Users type 3.14 for pi.
-_CIRCLE_TOLERANCE = 0.005
 _USUAL_PRIORS = {
     "simplex": "Dirichlet(c(1, 1, ...))",
     "cholesky_corr": "LKJCor(2)",
@@ -74,18 +72,25 @@ def restrict(draft: Draft, place: Place, prior: Density, spec: Spec, slot: Slot)
 def on_circle(prior: Density) -> Density | None:
     """The periodic form of a prior on an angle, if it spans the whole circle."""
     lower, upper = prior.range
-    if not (lower.is_number and upper.is_number) or float(upper - lower) < 2 * math.pi - _CIRCLE_TOLERANCE:
+    if not (lower.is_number and upper.is_number) or float(upper - lower) < 2 * math.pi - CIRCLE_TOLERANCE:
         return None
     if prior.family.support.space == "circle":
         return replace(prior, lower=-sympy.oo, upper=sympy.oo)
     if prior.family is FAMILIES["Uniform"] or not prior.family.proper:
         return Density(FAMILIES["Uniform"], (-sympy.pi, sympy.pi))
     centre = prior.args[location] if (location := prior.family.position("location")) is not None else None
-    if lower.is_infinite and upper.is_infinite and centre is not None and centre != 0:
+    if centre is not None and centre != 0 and _surrounds(centre, lower, upper):
         return replace(prior, lower=centre - sympy.pi, upper=centre + sympy.pi, wound=True)
-    if max(lower, -upper) < _CIRCLE_TOLERANCE - math.pi:
+    if _surrounds(sympy.S.Zero, lower, upper):
         return replace(prior, lower=-sympy.pi, upper=sympy.pi)
     return None
+
+
+def _surrounds(centre: Expr, lower: Expr, upper: Expr) -> bool:
+    """Whether a range reaches half a turn to each side of a centre."""
+    if not centre.is_number:
+        return bool(lower.is_infinite and upper.is_infinite)
+    return bool(min(centre - lower, upper - centre) > math.pi - CIRCLE_TOLERANCE)
 
 
 def check_order(draft: Draft, parameter: Parameter, span: Span | None) -> None:
@@ -107,9 +112,7 @@ def check_order(draft: Draft, parameter: Parameter, span: Span | None) -> None:
             raise Mistake("no values within these priors' ranges increase over the states", span)
 
 
-def simplex_factors(
-    draft: Draft, place: Place, factors: Sequence[Density], span: Span | None
-) -> tuple[Density, ...]:
+def simplex_factors(draft: Draft, place: Place, factors: Sequence[Density], span: Span | None) -> Prior:
     """Univariate densities as factors of one proper density on the simplex, with their cuts as a floor."""
     factors = [apply_cuts(draft, place, factor, [(sympy.S.Zero, sympy.S.One)], span) for factor in factors]
     if not all(end.is_number for factor in factors for end in factor.range):
@@ -128,7 +131,18 @@ def simplex_factors(
         for f, floor in zip(factors, floors, strict=True)
     ]
     _check_proper(draft, factors, floors, span)
+    if any(map(draft.is_random, refs_in(tuple(factor.args for factor in factors)))):
+        return _as_dirichlet(factors, span)
     return tuple(factors)
+
+
+def _as_dirichlet(factors: Sequence[Density], span: Span | None) -> Density:
+    """With hyperparameters the product needs its normalising constant, which is known for two Betas."""
+    if len(factors) > 2 or any(factor.family is not FAMILIES["Beta"] or factor.is_cut for factor in factors):
+        message = "the normalising constant of these priors' product would depend on a hyperparameter"
+        raise Mistake(message, span, "Use a `Dirichlet`, whose `alpha` may hold parameters.")
+    (a1, b1), (a2, b2) = (factor.args for factor in factors)
+    return Density(FAMILIES["Dirichlet"], ((a1 + b2 - 1, b1 + a2 - 1),))
 
 
 def _check_proper(

@@ -12,7 +12,7 @@ from hmmc.compiler.check.values import Given, Matrix, Mistake, describe, entries
 from hmmc.compiler.families.record import POSITIVE, Domain
 from hmmc.compiler.intervals import Bounds
 from hmmc.compiler.ir import Axis, Condition, Parameter
-from hmmc.compiler.symbols import Arg, Column, Expr, Index, Ref, columns_in, refs_in, scalars
+from hmmc.compiler.symbols import Arg, Column, Expr, Index, Ref, columns_in, map_scalars, refs_in, scalars
 from hmmc.grammar.diagnostics import Span
 
 # Published probabilities are rounded. Sums this close to one are rescaled; others are mistakes.
@@ -188,6 +188,8 @@ def _check_matrix(draft: Draft, slot: Slot, rows: Arg, span: Span | None) -> Non
             hint = "Give `LKJCor(2)`, or a lower triangle with a positive diagonal and rows of length 1."
             raise Mistake(f"{slot.subject} must be the Cholesky factor of a correlation matrix", span, hint)
         return
+    if _is_scaled_covariance(draft, slot, rows):
+        return
     hint = "`InverseWishart` is a prior for it, and `MVGaussianCor` takes scales and correlations apart."
     if any(rows[i][j] != rows[j][i] for i in range(len(rows)) for j in range(i)):
         raise Mistake(f"{slot.subject} must be symmetric", span, hint)
@@ -195,6 +197,15 @@ def _check_matrix(draft: Draft, slot: Slot, rows: Arg, span: Span | None) -> Non
         raise Mistake(f"{slot.subject} cannot depend on a column", span, hint)
     if not (np.linalg.eigvalsh(np.array(rows, float))[0] > 0 if fixed else _always_definite(draft, rows)):
         raise Mistake(f"{slot.subject} must be positive definite", span, hint)
+
+
+def _is_scaled_covariance(draft: Draft, slot: Slot, rows: Arg) -> bool:
+    """Whether the matrix is a positive multiple of a named covariance matrix."""
+    for ref in refs_in(rows[0][0]):
+        scale = rows[0][0] / ref
+        if not columns_in(scale) and _whole(draft, slot, map_scalars((1 / scale).__mul__, rows)) is not None:
+            return proofs.stays_in(draft, scale, POSITIVE)
+    return False
 
 
 def _always_definite(draft: Draft, rows: Arg) -> bool:

@@ -1,0 +1,90 @@
+"""Features that are each tested alone, where they meet."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import hmmc
+from hmmc.compiler.evaluate import Evaluator
+
+EVEN = "initial = InitialFixed(rep(1 / K, K)), transition = TransitionFixed(matrix(1 / K, K, K))"
+
+
+def log_prior(text, **values):
+    return Evaluator(hmmc.parse(text).ir).log_prior({name: np.array(v) for name, v in values.items()})
+
+
+@pytest.mark.parametrize("a", [1.5, 7.0])
+def test_two_beta_factors_with_a_hyperparameter_are_normalised(a):
+    text = "a ~ Uniform(1, 11)\nhmm(2, 1, Poisson(1), Beta(a, 2) + Beta(3, 4), TransitionFixed(diag(2)))"
+    expected = np.log(0.1) + stats.beta.logpdf(0.3, a + 4 - 1, 2 + 3 - 1)
+    assert log_prior(text, a=a, initial=[0.3, 0.7]) == pytest.approx(expected)
+
+
+def test_entries_of_a_vector_are_not_taken_for_states():
+    text = "e ~ Dirichlet(c({}))\nhmm(2, 1, Bernoulli(e[1]) + Bernoulli(e[2]), " + EVEN + ")"
+    fixed = hmmc.parse(text.format("1, 1, 1")).fix({"e": [0.1, 0.2, 0.7]})
+    assert fixed.log_likelihood({"y": [1]}) == pytest.approx(np.log(0.15))
+    assert "the model tells the states apart" in hmmc.parse(text.format("1, 9")).explain()
+
+
+def test_an_equal_parameter_lies_in_every_states_domain():
+    text = f"m <- Gaussian(0, 1, equal = TRUE)\nhmm(2, 1, LogNormal(m, 1) + GammaLocation(m, 1), {EVEN})"
+    assert log_prior(text, mu=0.5) == pytest.approx(stats.halfnorm.logpdf(0.5))
+
+
+def test_a_short_dirichlet_passes_over_an_absorbing_row():
+    allowed = "allowed = rbind(c(1, 1, 0), c(0, 1, 1), c(0, 0, 1))"
+    text = f"hmm(3, 1, Poisson(1), InitialFixed(c(1, 0, 0)), Dirichlet(c(9, 1)), {allowed})"
+    found = log_prior(text, transition=[[0.8, 0.2, 0], [0, 0.7, 0.3], [0, 0, 1]])
+    assert found == pytest.approx(stats.beta.logpdf([0.8, 0.7], 9, 1).sum())
+
+
+def test_each_state_has_the_range_of_its_own_prior():
+    model = hmmc.parse(
+        f"hmm(2, 1, Uniform(Uniform(0, 1), Uniform(1, 2)) + Uniform(Uniform(3, 4), 9), {EVEN})"
+    )
+    fixed = model.fix({"lower": [0.5, 3.5], "upper[1]": 1.5})
+    assert fixed.log_likelihood({"y": [1]}) == pytest.approx(np.log(0.5))
+    with pytest.raises(hmmc.HmmcError, match=r"`lower\[1\]` must be from 0 to 1"):
+        model.fix({"lower": [3.5, 3.5]})
+
+
+@pytest.mark.parametrize(
+    ("prior", "expected"),
+    [
+        ("VonMises(1, 2, bounds = list(0, 2 * pi))", stats.vonmises.logpdf(-2, 2, 1)),
+        (
+            "Gaussian(pi, 1, bounds = list(0, 2 * pi))",
+            stats.truncnorm.logpdf(2 * np.pi - 2, -np.pi, np.pi, np.pi),
+        ),
+    ],
+)
+def test_bounds_from_zero_to_two_pi_span_the_circle(prior, expected):
+    text = f"hmm(1, 1, VonMises({prior}, 1))"
+    assert hmmc.parse(text).ir.parameters[0].space == "circle"
+    assert log_prior(text, mu=[-2.0]) == pytest.approx(expected)
+
+
+def test_named_matrices_fill_the_slots_of_a_multivariate_density():
+    y, matrix, factor = [[0.3, -1.0]], np.array([[2, 0.5], [0.5, 1]]), np.array([[1, 0], [0.6, 0.8]])
+    scaled = hmmc.parse("S ~ Wishart(3, diag(2)); k ~ Gamma(2, 2)\nhmm(1, 2, MVGaussian(0, k * S))")
+    found = scaled.fix({"S": matrix, "k": 3}).log_likelihood(np.array(y))
+    assert found == pytest.approx(stats.multivariate_normal.logpdf(y, cov=3 * matrix))
+    correlated = hmmc.parse("C ~ LKJCor(2)\nhmm(1, 2, MVGaussianCor(0, C))")
+    found = correlated.fix({"C": factor}).log_likelihood(np.array(y))
+    assert found == pytest.approx(stats.multivariate_normal.logpdf(y, cov=factor @ factor.T))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a ~ Uniform(1, 9)\nhmm(3, 1, Poisson(1), Beta(a, 2))", "depend on a hyperparameter"),
+        ("hmm(1, 1, VonMises(VonMises(pi, 2, bounds = list(2, 4)), 1))", "between -pi and pi"),
+        ("S ~ Wishart(3, diag(2)); k ~ Gaussian(0, 1)\nhmm(1, 2, MVGaussian(0, k * S))", "must be"),
+        ("m[state] ~ MVGaussian(0, diag(2)) + Dirichlet(1)\nhmm(2, 1, Poisson(1))", "same kind of value"),
+    ],
+)
+def test_what_cannot_be_read_rightly_is_refused(text, message):
+    with pytest.raises(hmmc.ModelError, match=message):
+        hmmc.parse(text)
