@@ -19,6 +19,10 @@ from hmmc.backends.stan.session import open_session
 from hmmc.backends.stan.variables import stan_variables, to_stan
 
 
+def slow_for(*names):
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name in names)) for name in CASES]
+
+
 def lengthened(case):
     return replace(case, table=long_table(np.random.default_rng(3))[250:])
 
@@ -51,18 +55,19 @@ def test_short_series(name, implementation):
     assert_matches(CASES[name], implementation)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", slow_for("cut laws in equilibrium", "a law for each row"))
 def test_overlong_stays_in_the_kernel(name):
     assert_matches(lengthened(CASES[name]), tuned)
 
 
+@pytest.mark.slow
 def test_overlong_stays_in_the_portable_recursion():
     assert_matches(lengthened(CASES["one law for all"]), portable)
 
 
 @pytest.mark.stan
 @pytest.mark.parametrize("change", [lambda case: case, lengthened], ids=["short", "overlong"])
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", slow_for("one law for all", "geometric, free and absorbing"))
 def test_stan(name, change):
     """Stan's gradient is in its own coordinates: each scalar itself, its log or its logit."""
     case = change(CASES[name])
