@@ -22,7 +22,7 @@ from hmmc.compiler.symbols import MOVE, STATE, Expr, Index, at
 
 __all__ = ["NUMPY", "Evaluator", "Library", "PreparedData"]
 
-_BLOCK = 16_384  # numbers in each of NumPy's intermediate arrays, so that they stay in cache
+_BLOCK = 98_304  # numbers in each of NumPy's intermediate arrays, so that they stay in cache
 
 
 class PreparedData(NamedTuple):

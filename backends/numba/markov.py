@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hmmc.backends.numba import log_space, paths, scaled
+from hmmc.backends.numba import dense, log_space, paths, scaled
 from hmmc.backends.numba.chain import Chain, Smoothing
 from hmmc.backends.numba.jit import run
 from hmmc.backends.numba.layout import LANES, PADDING, from_lanes, roles, sequence_numbers, to_lanes
@@ -40,6 +40,24 @@ def log_likelihood(chain: Chain) -> NDArray[Any]:
 
 
 def smooth(chain: Chain) -> Smoothing:
+    return _dense_smoothing(chain) or _any_smoothing(chain)
+
+
+def _dense_smoothing(chain: Chain) -> Smoothing | None:
+    K, T = chain.log_density.shape
+    if K > dense.MOST_STATES:
+        return None
+    filtered, smoothed, total = np.empty((K, T)), np.empty((K, T)), np.empty(len(chain.starts) - 1)
+    initial, transition, log_density = map(_floats, (chain.initial, chain.transition, chain.log_density))
+    scratch = np.zeros((K + 3) * dense.BLOCK).reshape(-1, LANES)
+    run(dense.forward, initial, transition, log_density, chain.starts, scratch, filtered, total, sizes=(K,))
+    if np.isnan(total[0]):
+        return None
+    run(dense.backward, transition, chain.starts, filtered, scratch, smoothed, sizes=(K,))
+    return Smoothing(filtered, smoothed, total)
+
+
+def _any_smoothing(chain: Chain) -> Smoothing:
     lanes, T = _in_lanes(chain), chain.starts[-1]
     weights = _scaled_filter(lanes, floor=1.0)
     smoothed = _scaled_smoothing(lanes, weights)

@@ -6,6 +6,8 @@ from typing import Any
 from hmmc.backends.numba.grid import view
 from hmmc.backends.numba.jit import kernel
 
+_DRIFT = 100.0  # how far scores may fall before they are brought back to zero
+
 
 @kernel
 def best_path(
@@ -19,7 +21,6 @@ def best_path(
     for s in range(len(starts) - 1):
         for k in range(K):
             reached[k] = log_initial[k, min(s, log_initial.shape[1] - 1)]
-        best = 0
         for t in range(starts[s], starts[s + 1]):
             if t > starts[s]:
                 for j in range(K):
@@ -32,12 +33,16 @@ def best_path(
             shift = -1e308
             for k in range(K):
                 shift = max(shift, log_density[k, t])
-            top, best = -1e308, 0
+            top = -1e308
             for k in range(K):
                 score[k] = reached[k] + (log_density[k, t] - shift)
-                top, best = (score[k], k) if score[k] > top else (top, best)
-            for k in range(K):
-                score[k] -= top
+                top = max(top, score[k])
+            if top < -_DRIFT:
+                for k in range(K):
+                    score[k] -= top
+        best = 0
+        for k in range(K):
+            best = k if score[k] > score[best] else best
         for t in range(starts[s + 1] - 1, starts[s], -1):
             path[t], best = best, origin[t, best]
         path[starts[s]] = best
