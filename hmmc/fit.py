@@ -63,7 +63,7 @@ class Fit:
         return self.to_text()
 
     def bind(self, data: Any, *, columns: Sequence[str] | None = None, sequence: str | None = None) -> Data:
-        """A new table for any method's `data`, whose observed `columns` or `sequence` may have other names."""
+        """A new table for any method's `data`, whose `columns` or `sequence` may have other names."""
         from hmmc.answers.newdata import bind_renamed
 
         if columns is None and sequence is None:
@@ -103,7 +103,7 @@ class Fit:
         return path_table(self.ensemble(data, rng), check_count(n, "n"), rng)
 
     def stays(self, n: int = 100, data: Any = None, *, seed: int | None = 1) -> pd.DataFrame:
-        """A row for each stay in n drawn paths: its sequence, `path`, `state`, `start`, `length`, `censored`."""
+        """The stays of n drawn paths: each one's sequence, `path`, `state`, `start`, `length`, `censored`."""
         from hmmc.answers.paths import draw_paths, stay_table
 
         rng = _random(seed)
@@ -130,7 +130,7 @@ class Fit:
         interval: float = 0.9,
         seed: int | None = 1,
     ) -> pd.DataFrame:
-        """A row for each sequence and step `h` after its last: `prob_k`, `COLUMN_mean`, `COLUMN_q05`, `COLUMN_q95`.
+        """For each sequence and later step `h`: `prob_k`, `COLUMN_mean`, `COLUMN_q05` and `COLUMN_q95`.
 
         The sequence and the time are carried on. A categorical column also has `COLUMN_prob_CATEGORY` and
         `COLUMN_mode`, and only those if it holds text. `future` is a table of the covariates to come.
@@ -143,19 +143,19 @@ class Fit:
     def predict(
         self, what: str = "transition", at: Any = None, *, interval: float = 0.9, seed: int | None = 1
     ) -> pd.DataFrame:
-        """ "transition", "stationary", "initial", or an argument or mean such as "step.mu" or "duration.mean".
+        """The "transition", "stationary" or "initial" probabilities, or such as "step.mu" or "y.mean".
 
         `at` maps covariates to values, of which every combination is taken, or is a table of cases. Any other
         covariate is held at its mean or commonest label, and a random effect at its population's centre;
-        `attrs["held"]` says where. The columns are those of `at`, then `from` and `to` or `state` (and `entry`
-        for a vector), then `mean`, `q05` and `q95`. An optimum has no interval.
+        `attrs["held"]` says where. The columns are those of `at`, then `from` and `to` or `state`
+        (and `entry` for a vector), then `mean`, `q05` and `q95`. An optimum has no interval.
         """
         from hmmc.answers.effects import predict
 
         return predict(self.ensemble(), what, at, interval, _random(seed))
 
     def residuals(self, data: Any = None, *, seed: int | None = 1) -> pd.DataFrame:
-        """Forecast pseudo-residuals under each observed column's name, beside the sequence and time of each row.
+        """Forecast pseudo-residuals under each observed column's name, beside each row's sequence and time.
 
         They are independent standard normals if the model is right.
         """
@@ -169,8 +169,8 @@ class Fit:
     ) -> Iterator["Replicate"]:
         """Posterior predictive data sets, one at a time, each with `observed`, `states` and `table()`.
 
-        They have the sequences, covariates and gaps of `like`, or of the fitted table, and `T` keeps its first
-        rows. For a model with no covariate, `T` alone gives one sequence of that length.
+        They have the sequences, covariates and gaps of `like`, or of the fitted table, and `T` keeps its
+        first rows. For a model with no covariate, `T` alone gives one sequence of that length.
         """
         from hmmc.answers import replicates
 
@@ -233,5 +233,5 @@ class Fit:
 
 
 def _random(seed: int | None) -> np.random.Generator:
-    """A stream of its own: residuals must not reuse the uniforms that simulated the data from the same seed."""
+    """A stream of its own: residuals must not reuse the uniforms that simulated data from the same seed."""
     return np.random.default_rng(check_seed(seed)).spawn(1)[0]

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from hmmc.backends.numpyro.density import LogDensity
     from hmmc.calibration.verdict import Calibration
     from hmmc.compiler.data.bound import Data, Encoding
+    from hmmc.compiler.evaluate import Evaluator
     from hmmc.fit import Fit
     from hmmc.plots.style import Picture
 
@@ -185,7 +187,13 @@ class Model:
         from hmmc.answers.ensemble import Ensemble
 
         self.require_fixed(purpose)
-        return Ensemble.of(self.ir, self.bind(data), {}, {})
+        return Ensemble(self._evaluator, self.bind(data), {}, {})
+
+    @cached_property
+    def _evaluator(self) -> "Evaluator":
+        from hmmc.compiler.evaluate import Evaluator
+
+        return Evaluator(self.ir)
 
     def require_fixed(self, purpose: str) -> None:
         if self.ir.parameters:

@@ -52,12 +52,6 @@ def match_headers(
     return names
 
 
-def find_header(name: str, headers: Sequence[str]) -> str:
-    if (header := find_header(name, headers)) is None:
-        raise _absent(name, headers, "")
-    return header
-
-
 def require_header(name: str, headers: Sequence[str]) -> str:
     if (header := find_header(name, headers)) is None:
         raise _absent(name, headers, "")

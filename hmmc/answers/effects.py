@@ -1,6 +1,6 @@
 """Transition probabilities, equilibria, arguments and means along covariates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -52,7 +52,7 @@ def predict(
     if ensemble.size == 1 and model.parameters:
         figures[1:] = np.nan
     columns = {
-        name: tables.state_column(model, np.tile(column, cases))
+        str(name): tables.state_column(model, np.tile(column, cases))
         if name != "entry"
         else np.tile(column, cases)
         for name, column in pd.DataFrame(labels).items()
@@ -133,7 +133,7 @@ def _by_state(
 
 
 def _arguments(
-    evaluator: Evaluator, prefix: str, densities: list[Density | None], labels: tuple[str, ...]
+    evaluator: Evaluator, prefix: str, densities: Sequence[Density | None], labels: tuple[str, ...]
 ) -> dict[str, Quantity]:
     """An argument has entries in the states whose family takes it."""
     args: dict[str, dict[int, Arg]] = {}

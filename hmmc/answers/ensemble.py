@@ -88,7 +88,7 @@ class Ensemble:
         K, T = self.model.K, self.data.T
         step = max(1, _BATCH_NUMBERS // (max(K, 3) ** 2 * T))
         batches = (self.take(slice(first, first + step)) for first in range(0, self.size, step))
-        numbers = T * (10 * K + 5 + 4 * K**2 * bool(self.model.transition_features))
+        numbers = T * (10 * K + 5 + 4 * K**2 * bool(self.model.transition_features))  # at worst, for a thread
         threads = min(available_cores(), int(_WORKING_BYTES / (8 * numbers)))
         if threads < 2 or self.size <= step:
             yield from map(job, batches)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hmmc.compiler.data import cells
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.data.headers import observed_names, other_names, require_header
@@ -23,18 +25,18 @@ def bind_renamed(
     columns = [columns] if isinstance(columns, str) else columns
     if columns is not None and len(columns) != len(observed):
         raise HmmcError(f"The fit observes {len(observed)} column(s), but {len(columns)} were named.")
-    table = read_table(source, columns or observed, other_names(model.ir) + [sequence or ""])
+    table = read_table(source, columns or observed, [*other_names(model.ir), sequence or ""])
     wanted = dict(zip(observed, columns or (), strict=False))
     if sequence is not None:
         wanted[model.ir.layout.sequence or SEQUENCE] = sequence
     names = {name: require_header(header, list(table.columns)) for name, header in wanted.items()}
-    aliases = {name: table[header] for name, header in names.items()}
-    if SEQUENCE in aliases:
-        table = table.iloc[sorted(set(range(len(table))).difference(empty_rows(table)))]
-        codes = cells.labels(table[names[SEQUENCE]], names=None)[0]
+    if SEQUENCE in names:
+        table = table.iloc[np.delete(np.arange(len(table)), empty_rows(table))]
+    aliases: dict[str, Any] = {name: table[header] for name, header in names.items()}
+    if SEQUENCE in names:
+        codes = aliases[SEQUENCE] = cells.labels(aliases[SEQUENCE], names=None)[0]
         if codes.min() < 0:
             raise DataError(f"row {codes.argmin() + 1}, column `{sequence}`: the cell is empty.")
-        aliases = {name: table[header] for name, header in names.items()} | {SEQUENCE: codes}
     data = model.bind(table.assign(**aliases), fitted.encoding)
     kept = table if data.row_numbers is None else table.iloc[data.row_numbers - 1]
     return replace(data, table=kept, names=data.names | names)

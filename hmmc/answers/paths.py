@@ -42,7 +42,7 @@ def path_table(ensemble: Ensemble, n: int, rng: np.random.Generator) -> pd.DataF
 
 
 def stay_table(model: Model, data: Data, paths: Iterable[Array]) -> pd.DataFrame:
-    """A row for each stay of each path. One that touches an end of its sequence may be longer than it shows."""
+    """A row for each stay of each path. One at an end of its sequence is `censored`."""
     stays = [_stays(data, path) for path in paths]
     first, state, length = (np.concatenate(part) for part in zip(*stays, strict=True))
     sequence = np.searchsorted(data.starts, first, side="right") - 1

@@ -18,7 +18,7 @@ def state_column(model: Model, states: Array) -> Any:
     """Positions from 0 as numbers from 1 or, where the states have names, as those."""
     if model.states == tuple(str(k + 1) for k in range(model.K)):
         return states + 1
-    return pd.Categorical.from_codes(states, model.states)
+    return pd.Categorical.from_codes(states, pd.Index(model.states))
 
 
 def by_state(model: Model, stem: str, rows: Array, ending: str = "") -> dict[str, Array]:
@@ -28,7 +28,7 @@ def by_state(model: Model, stem: str, rows: Array, ending: str = "") -> dict[str
 
 def in_table_order(data: Data, steps: Array) -> Array:
     """(..., T) in time order as (..., rows of the table), without the absent steps."""
-    if data.T == len(data.table) and (data.rows[1:] > data.rows[:-1]).all():
+    if len(data.table) == data.T and (data.rows[1:] > data.rows[:-1]).all():
         return steps
     return steps[..., steps_of_rows(data)]
 

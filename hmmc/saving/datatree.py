@@ -78,8 +78,8 @@ def _parameters(model: Model, encoding: Encoding, values: Values, batch: tuple[i
         if (array.name, dims) not in merged:
             merged[array.name, dims] = np.full((*batch, *(len(dimensions.labels[d]) for d in dims)), np.nan)
         sizes = zip(axes, shape_of(array, encoding), strict=True)
-        places = np.ix_(*(axis.states or range(size) for axis, size in sizes))
-        merged[array.name, dims][:, :, *places] = everything[array.ident]
+        places: Any = np.ix_(*(axis.states or range(size) for axis, size in sizes))
+        merged[array.name, dims][..., *places] = everything[array.ident]
     variables: dict[str, Any] = {}
     for (name, dims), whole in merged.items():
         key = _unused(_plain(name), {*variables, *dimensions.labels, *SAMPLE_DIMS})

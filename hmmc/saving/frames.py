@@ -13,7 +13,7 @@ def pack_frame(table: pd.DataFrame) -> tuple[dict[str, Any], dict[str, NDArray[A
     """Text and dates are stored once each, with their position for each row."""
     numbered = table.index.equals(pd.RangeIndex(len(table))) and table.index.name is None
     levels = [] if numbered else [table.index.get_level_values(i) for i in range(table.index.nlevels)]
-    parts = {"columns": [column for _, column in table.items()], "index": levels}
+    parts: dict[str, list[Any]] = {"columns": [column for _, column in table.items()], "index": levels}
     description: dict[str, Any] = {kind: [] for kind in parts}
     arrays = {}
     for kind, columns in parts.items():

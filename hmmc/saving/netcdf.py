@@ -106,12 +106,11 @@ def _rebuilt(tree: xr.DataTree) -> Fit:
     arrays = {str(name): variable.to_numpy() for name, variable in tree["hmmc"].data_vars.items()}
     record = json.loads(arrays["record"].tobytes())
     model = Model.from_recipe(record["model"])
-    encoding = Encoding(
-        **{
-            kind: {name: tuple(value) if isinstance(value, list) else value for name, value in learnt.items()}
-            for kind, learnt in record["encoding"].items()
-        }
-    )
+    learnt: dict[str, Any] = {
+        kind: {name: tuple(value) if isinstance(value, list) else value for name, value in each.items()}
+        for kind, each in record["encoding"].items()
+    }
+    encoding = Encoding(**learnt)
     data = bind(model.ir, unpack_frame(record["table"], arrays), encoding)
     mode = take(read_values(model.ir, encoding, tree.children["mode"].to_dataset()), (0, 0, ...))
     if "optimum" in record:

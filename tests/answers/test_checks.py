@@ -56,7 +56,8 @@ def test_a_simulation_keeps_categories_and_starts_from_the_fitted_lags():
 
 
 EFFECTS = """g[move] ~ Gaussian(-1, 1); b ~ Gaussian(0, 1); c[sex] ~ Gaussian(0, 1); z[id] ~ Gaussian(b, 2)
-hmm(K = 2, sequence = "id", covariates = c("temp"), transition = TransitionLogit(g[move] + b * scale(temp) + z[id]),
+hmm(K = 2, sequence = "id", covariates = c("temp"),
+  transition = TransitionLogit(g[move] + b * scale(temp) + z[id]),
   observation = list(step = LogNormal(c[sex] + temp, 0.5), turn = VonMises(VonMises(pi, 50), 1)))"""
 ANIMALS = pd.DataFrame({"id": list("aab"), "sex": list("MMF"), "temp": [0, 10, 20], "step": 1.0, "turn": 0.0})
 

@@ -13,12 +13,13 @@ Y = np.random.default_rng(1).normal(1, 1, 60)
 
 
 def regression(table, lag, draws=4000, seed=0):
-    """y = m + 0.3 y[t - lag] + noise, with exact draws under a flat prior; and each row's y less its lag term."""
+    """Exact draws for y = m + 0.3 y[t - lag] + noise under a flat prior, and y less its lag term."""
     table = pd.DataFrame(table)
     rest = table["y"] - (0.3 * table.groupby("id")["y"].shift(lag) if lag else 0)
     m = np.random.default_rng(seed).normal(rest.mean(), rest.count() ** -0.5, draws)
     mean = f"m + 0.3 * lag(y, {lag})" if lag else "m"
-    text = f'm ~ Gaussian(0, 1e6)\nhmm(K = 1, columns = c("y"), sequence = "id", observation = Gaussian({mean}, 1))'
+    text = f"""m ~ Gaussian(0, 1e6)
+    hmm(K = 1, columns = c("y"), sequence = "id", observation = Gaussian({mean}, 1))"""
     return fit_at(text, table, draws, m=m), rest
 
 

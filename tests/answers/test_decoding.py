@@ -85,7 +85,8 @@ def test_batches_threads_and_blocks_do_not_change_the_answer(monkeypatch):
     pd.testing.assert_frame_equal(fit.decode(interval=0.9), whole, atol=1e-6)
 
 
-def test_memory_does_not_grow_with_the_draws():
+def test_memory_does_not_grow_with_the_draws(monkeypatch):
+    monkeypatch.setenv("HMMC_CORES", "2")
     y = np.random.default_rng(0).normal(size=30_000)
     fit = fit_at("hmm(K = 3, R = 1, observation = Gaussian(Gaussian(0, 1), 1))", y, draws=200)
     tracemalloc.start()
@@ -109,14 +110,17 @@ def test_shuffled_ragged_rows_equal_their_sequences_apart():
     pd.testing.assert_frame_equal(together.sort_index().drop(columns="state_input"), apart)
 
 
-@pytest.mark.parametrize("duration", ["", ", duration = Poisson(1e-9 + 30 * (1 - next))"])
-def test_a_spike_forces_the_switch_at_one_row_everywhere(duration):
-    cut = duration.replace("Poisson(1e-9 + 30 * (1 - next))", "Geometric(1)")
-    moves = "rbind(c(1 - x, x), c(0, 1))" if not cut else "rbind(c(0, 1 - x, x), c(1 - x, 0, x), c(0, 0, 0))"
-    K = 2 + bool(cut)
+@pytest.mark.parametrize(
+    ("K", "moves", "duration"),
+    [
+        (2, "rbind(c(1 - x, x), c(0, 1))", ""),
+        (3, "rbind(c(0, 1 - x, x), c(1 - x, 0, x), c(0, 0, 0))", ", duration = Geometric(1)"),
+    ],
+)
+def test_a_spike_forces_the_switch_at_one_row_everywhere(K, moves, duration):
     model = hmmc.parse(f"""x <- spike == 1
     hmm(K = {K}, columns = c("y"), covariates = c("spike"), known = "s", observation = Gaussian(0, 1),
-      initial = InitialFixed(c(1, rep(0, K - 1))), transition = TransitionFixed({moves}){cut})""")
+      initial = InitialFixed(c(1, rep(0, K - 1))), transition = TransitionFixed({moves}){duration})""")
     table = pd.DataFrame({"spike": np.arange(8) == 4, "y": 0.0, "s": None})
     after = np.arange(8) >= 4
     np.testing.assert_array_equal(model.simulate(like=table, seed=1)["state"] == K, after)

@@ -22,7 +22,8 @@ from hmmc.cli.main import hmmc as command
 from hmmc.fitting.optimum import Estimate, LocalOptimum, Optimum
 
 ODD = """g[move] ~ Gaussian(0, 1); z[`bête/id`] ~ Gaussian(0, tau); tau ~ Exponential(1); chain := g[1] - g[2]
-hmm(states = c("at rest", "é/2", "3"), sequence = "bête/id", time = "when", allowed = rbind(c(1, 1, 0), c(0, 1, 1), c(1, 0, 1)),
+hmm(states = c("at rest", "é/2", "3"), sequence = "bête/id", time = "when",
+  allowed = rbind(c(1, 1, 0), c(0, 1, 1), c(1, 0, 1)),
   transition = TransitionLogit(g[move] + z[`bête/id`]),
   observation = list(
     `km/h` = Gaussian(Gaussian(0, 1), 1) + Student(Gaussian(0, 1), 1, Gamma(9, 1)) + Gaussian(0, 2),
@@ -74,16 +75,14 @@ def test_arviz_opens_it(saved):
         assert tree["posterior"]["km_h.mu"].dims == ("chain", "draw", "state")
         assert tree.attrs["model"] == ODD and "numpy" in json.loads(tree.attrs["versions"])
         means = arviz_stats.summary(tree, var_names=["g"], kind="stats", round_to="none")["mean"]
-    assert means["g[at rest>é/2]" if "g[at rest>é/2]" in means else "g[1>2]"] == pytest.approx(
-        fit.summary()["mean"].filter(like="g[").iloc[0]
-    )
+    np.testing.assert_allclose(means, fit.summary()["mean"].filter(like="g["))
 
 
 @pytest.mark.parametrize(
     "text",
     [
         "hmm(K = 2, R = 2, observation = MVGaussian(Gaussian(0, 1), InverseWishart(4, diag(2))))",
-        "hmm(K = 3, R = 2, observation = MVGaussianCor(Gaussian(0, 1), LKJCor(2)), duration = Poisson(Gamma(2, 1)))",
+        "hmm(K = 3, R = 2, observation = MVGaussianCor(c(0, 0), LKJCor(2)), duration = Poisson(Gamma(2, 1)))",
         "hmm(K = 1, R = 2, observation = Gaussian(0, 1))",
     ],
 )

@@ -33,8 +33,8 @@ def find_common(ensembles: Mapping[str, Ensemble]) -> Common:
         besides = {c.name: data.scored[c.name] & ~shared for c, shared in zip(own, scored, strict=True)}
         rest[name] = replace(data, scored=besides, possible=None) if np.any([*besides.values()]) else None
     warnings = tuple(
-        f"Some models give values of `{first.data.names[same[0].source]}` a probability and others a density, "
-        "so their scores depend on its unit and may not be comparable."
+        f"Some models give values of `{first.data.names[same[0].source]}` a probability and others a "
+        "density, so their scores depend on its unit and may not be comparable."
         for same in zip(*columns.values(), strict=True)
         if len({_measure(e, c) for e, c in zip(ensembles.values(), same, strict=True)}) > 1
     )
@@ -70,7 +70,7 @@ def _difference(first: Ensemble, other: Ensemble, columns: tuple[Column, ...]) -
 
 
 def _known(data: Data) -> Array:
-    return np.zeros(data.T, bool) if data.possible is None else ~data.possible.all(0)
+    return np.zeros(data.T, bool) if data.possible is None else ~np.all(data.possible, axis=0)
 
 
 def _measure(ensemble: Ensemble, column: Column) -> str:

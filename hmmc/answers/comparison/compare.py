@@ -76,7 +76,7 @@ def as_text(table: pd.DataFrame) -> str:
 
 def as_json(table: pd.DataFrame) -> dict[str, Any]:
     fits = json.loads(table.drop(columns="by").to_json(orient="index"))
-    return {"by": table["by"].iloc[0], **table.attrs, "fits": fits}
+    return {"by": table["by"].iloc[0], "fits": fits} | {k: table.attrs[k] for k in ("method", "warnings")}
 
 
 def _named(given: tuple[Any, ...]) -> dict[str, Fit]:
@@ -97,7 +97,7 @@ def _require_draws(ensembles: Mapping[str, Ensemble]) -> None:
     for name, ensemble in ensembles.items():
         if ensemble.model.parameters and ensemble.size < _FEWEST_DRAWS:
             raise HmmcError(
-                f"`{name}` is an optimum or has under {_FEWEST_DRAWS} draws, so it cannot be cross-validated. "
+                f"`{name}` is an optimum or has under {_FEWEST_DRAWS} draws, too few to cross-validate. "
                 "Sample every model with `fit`, or compare optima with each other."
             )
 
@@ -132,8 +132,8 @@ def _by_prediction(
             break
     table = _ranked(found, failed).assign(by=scheme)
     warnings = [
-        f"The score of `{name}` is unreliable: Pareto k is too high in {each.sum():,} of {len(each):,} terms. "
-        + _WAYS_OUT[scheme]
+        f"The score of `{name}` is unreliable: Pareto k is too high in {each.sum():,} of {len(each):,} "
+        f"terms. {_WAYS_OUT[scheme]}"
         for name, each in failed.items()
         if each.any()
     ]

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from arviz_stats.base import array_stats
+from arviz_stats.base.array import array_stats
 
 from hmmc.answers.comparison.terms import log_total
 from hmmc.answers.ensemble import Array, Ensemble

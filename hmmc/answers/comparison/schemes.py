@@ -39,7 +39,7 @@ def future_blocks(rows: Array) -> Array:
 def by_future(
     ensemble: Ensemble, rest: Data | None, blocks: Array, refit: Callable[[Data], Ensemble] | None
 ) -> Array:
-    """Each block given the rows before it, which alone inform the parameters (Buerkner et al. 2020).
+    """Each block given the rows before it, which alone inform the parameters.
 
     It goes backwards, weighting the draws to leave ever more out. Where that fails, `refit` samples again.
     """

@@ -1,7 +1,7 @@
 """Exact means of a Markov-switching autoregression whose means are affine in the lags.
 
 Given the state now, earlier values say nothing more about the next state. So it is enough to carry each
-lag's mean given the state, and to put that in place of the lag (Krolzig's predictor).
+lag's mean given the state, and to put that in place of the lag.
 """
 
 import numpy as np
@@ -74,7 +74,7 @@ def affine_means(batch: Ensemble, ahead: Array, chances: Array) -> Array:
 
 
 def _own_means(batch: Ensemble, position: int, arrays: dict[str, Array], S: int) -> Array:
-    """(columns, draws, K, S): each state's mean at its own lags. `arrays` has the S rows of each state in turn."""
+    """(columns, draws, K, S): each state's mean at its own lags, which `arrays` has state by state."""
     n, K = batch.size, batch.model.K
     means = laws.emission_moments(batch.evaluator, position, batch.values, arrays)[0]
     return np.einsum(

@@ -142,8 +142,8 @@ def _check_covariates(model: Model, data: Data, ahead: Array, given: Arranged | 
     absent = [data.names[c.source] for c in wanting if given is None or c.source not in given.names]
     if absent and given is None:
         raise DataError(
-            f"the forecast needs future values of {listed(tuple(dict.fromkeys(absent)))}. Give a table with a "
-            "row for each step, with `--future DATA`, or `future=` in Python."
+            f"the forecast needs future values of {listed(tuple(dict.fromkeys(absent)))}. Give a table with "
+            "a row for each step, with `--future DATA`, or `future=` in Python."
         )
     if absent:
         raise DataError(f"it lacks {listed(tuple(dict.fromkeys(absent)))}, which the forecast needs.")

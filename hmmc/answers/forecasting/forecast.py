@@ -31,7 +31,8 @@ from hmmc.options import check_count
 
 _log = logging.getLogger("hmmc")
 
-_COMPONENTS = 2**20  # of all the mixtures whose quantiles are sought
+_COMPONENTS = 2**19  # of all the mixtures whose quantiles are sought
+_ANGLE_COST = 20  # a distribution function on the circle needs quadrature
 _FEWEST_DRAWS = 200
 
 
@@ -82,7 +83,8 @@ def _exact(
     model, affine = ensemble.model, has_affine_means(ensemble.model)
     chances, means, variances, *later = ensemble.total(partial(_sums, ahead, affine))
     draws = chances.sum(0)
-    few = ensemble.thinned(max(_COMPONENTS // chances.size, _FEWEST_DRAWS))
+    cost = chances.size * (_ANGLE_COST if "circle" in map(space_of, model.emissions) else 1)
+    few = ensemble.thinned(max(_COMPONENTS // cost, _FEWEST_DRAWS))
     weights = few.gather(partial(_state_chances, ahead)).reshape(few.size, model.K, -1)
     outlooks = []
     for j, (emission, column) in enumerate((e, column) for e in model.emissions for column in e.columns):

@@ -37,7 +37,7 @@ def arrange_future(model: Model, data: Data, source: Any, horizon: int, times: A
     labels = tables.sequence_labels(model, data)
     rows = np.empty((len(labels), horizon), np.int64)
     for s, own in enumerate(_rows_by_sequence(labels, table)):
-        whose = f" for sequence `{labels.iloc[s, -1]}`" if len(labels) > 1 else ""
+        whose = f" for sequence `{labels.iloc[s, -1]!s}`" if len(labels) > 1 else ""
         if stamps is not None and times is not None:
             own = own[_at_times(stamps[own], times[s], whose)]
         if len(own) < horizon:
@@ -47,10 +47,10 @@ def arrange_future(model: Model, data: Data, source: Any, horizon: int, times: A
 
 
 def _rows_by_sequence(labels: pd.DataFrame, table: pd.DataFrame) -> list[Array]:
-    pairs = {own: found for own in labels if (found := find_header(own, list(table.columns)))}
+    pairs = {own: found for own in labels.columns if (found := find_header(own, list(table.columns)))}
     if not pairs and SEQUENCE in table:  # a list, with a member for each sequence
-        members = table.groupby(SEQUENCE).indices
-        return [members.get(s + 1, np.arange(0)) for s in range(len(labels))]
+        members = table[SEQUENCE].to_numpy()
+        return [np.flatnonzero(members == s + 1) for s in range(len(labels))]
     if not pairs:
         return [np.arange(len(table))] * len(labels)
     groups: dict[tuple[str, ...], list[int]] = {}

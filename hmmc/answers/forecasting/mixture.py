@@ -16,7 +16,7 @@ _WIDENINGS = 200  # each is fourfold
 
 
 def space_of(emission: Emission) -> str:
-    """ "integer", "circle" or "real"."""
+    """One of "integer", "circle" and "real"."""
     spaces = {density.family.support.space for density in emission.densities}
     return spaces.pop() if spaces in ({"integer"}, {"circle"}) else "real"
 
@@ -45,7 +45,7 @@ class Mixture:
         return result
 
     def quantile(self, p: float, cases: Array, mean: Array, spread: Array) -> Array:
-        """The least value whose distribution function reaches p. The search starts from `mean` and `spread`."""
+        """The least value whose distribution function reaches p. `mean` and `spread` guide the search."""
         space = space_of(self.emission)
         if space == "circle":
             return self._angle_quantile(p, cases, mean)

@@ -25,7 +25,7 @@ class Outset:
 
 
 def origins(model: Model, data: Data, ahead: Array) -> Array:
-    """(S,), with -1 for a sequence that has none. Later rows must have the covariates to be simulated from."""
+    """(S,), with -1 for a sequence that has none. Every later row must have its covariates."""
     fed, complete, covered = fed_features(model), np.ones(data.T, bool), np.ones(data.T, bool)
     for column in model.observed:
         present = np.where(data.present[column.name], 1.0, np.nan)

@@ -34,7 +34,7 @@ class Cloud:
 
 
 def simulate_ahead(ensemble: Ensemble, ahead: Array, rng: np.random.Generator) -> Iterator[Cloud]:
-    """Missing values at the end of a sequence are simulated too, and the rest of their rows weigh the futures."""
+    """Missing values at the end of a sequence are simulated too; their rows' data weigh the futures."""
     first = origins(ensemble.model, ensemble.data, ahead)
     if not (steps := len(rows_from(ensemble.data, first))):
         return
