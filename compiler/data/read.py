@@ -121,7 +121,7 @@ def _read_file(source: Any, wanted: Sequence[str]) -> pd.DataFrame:
     except OSError as error:
         raise DataError(f"cannot read {name}: {error.strerror or error}.") from None
     except ImportError:
-        raise DataError(f'{name}: Parquet and Excel files need `pip install "hmmc[formats]"`.') from None
+        raise DataError(f"{name}: Parquet and Excel files need `pip install pyarrow openpyxl`.") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise DataError(

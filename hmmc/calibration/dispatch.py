@@ -90,7 +90,7 @@ def _cluster(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ImportError:
-        raise HmmcError("A scheduler needs Dask. Install it with `pip install 'hmmc[cluster]'`.") from None
+        raise HmmcError("A scheduler needs Dask. Install it with `pip install distributed`.") from None
     if not address.strip():  # Dask would start a cluster of its own
         raise HmmcError("The scheduler's address is empty. Give one such as tcp://HOST:8786.")
     try:

@@ -65,7 +65,7 @@ def load_fit(path: PathLike) -> Fit:
     if found > FORMAT_VERSION:
         raise HmmcError(
             f"`{path}` was saved in format {found} by a newer hmmc; this one reads up to format "
-            f"{FORMAT_VERSION}. Upgrade with `pip install --upgrade hmmc`."
+            f"{FORMAT_VERSION}. Upgrade hmmc to open it."
         )
     try:
         return _rebuilt(tree)
