@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import sympy
 
 from hmmc.compiler.check import proofs
 from hmmc.compiler.check.draft import Draft
+from hmmc.compiler.check.guards import guarded
 from hmmc.compiler.check.values import Given, Matrix, Mistake, describe, entries_of, is_scalar, to_arg
 from hmmc.compiler.families.record import POSITIVE, Domain
 from hmmc.compiler.intervals import Bounds
@@ -70,10 +72,10 @@ def check_value(draft: Draft, place: Place, slot: Slot, given: Given) -> Arg:
     for entry in dict.fromkeys(scalars(arg)):
         require(draft, place, entry, slot.domain, slot.subject, given.span)
     if slot.domain.space == "simplex":
-        return check_sum(draft, place, arg, slot.subject, given.span)
+        arg = check_sum(draft, place, arg, slot.subject, given.span)
     if slot.domain.rank == 2:
         _check_matrix(draft, slot, arg, given.span)
-    return arg
+    return map_scalars(partial(guarded, draft), arg)
 
 
 def shaped(slot: Slot, given: Given) -> Arg:

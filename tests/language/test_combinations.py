@@ -76,6 +76,21 @@ def test_named_matrices_fill_the_slots_of_a_multivariate_density():
     assert found == pytest.approx(stats.multivariate_normal.logpdf(y, cov=factor @ factor.T))
 
 
+def test_the_gradient_survives_an_untaken_branch_and_a_root_of_zero():
+    mean = "ifelse(x > 0, b * log(x), ifelse(x < 0, (-x)^b, 0)) + sqrt(b * abs(x)) + (abs(x) / b)^b"
+    model = hmmc.parse(f'b ~ Uniform(0, 1)\nhmm(1, 1, Gaussian({mean}, 1), covariates = "x")')
+    density = model.log_density({"y": [1.0, 2.0, 3.0], "x": [-2.0, 0.0, 3.0]})
+
+    def expected(free):
+        b = stats.logistic.cdf(free)
+        means = np.array([2**b, 0, b * np.log(3)]) + [np.sqrt(b * x) + (x / b) ** b for x in (2, 0, 3)]
+        return stats.norm.logpdf([1, 2, 3], means).sum() + stats.logistic.logpdf(free)
+
+    value, gradient = density.value_and_grad([-0.3])
+    assert value == pytest.approx(expected(-0.3))
+    assert gradient == pytest.approx((expected(-0.3 + 1e-6) - expected(-0.3 - 1e-6)) / 2e-6)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
