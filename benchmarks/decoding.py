@@ -105,8 +105,9 @@ def main():
     parser.add_argument("--K", type=int, default=3)
     parser.add_argument("--T", type=int, default=1_000_000)
     parser.add_argument("--memory", type=int, metavar="DRAWS")
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    case = gaussian(options.K, options.T)
+    case = gaussian(options.K, options.T, options.seed)
     if options.memory:
         start = time.process_time()
         print(f"{peak_memory(case, options.memory) / 1e6:.0f} MB, {time.process_time() - start:.1f} s")

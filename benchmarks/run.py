@@ -12,7 +12,7 @@ from pathlib import Path
 
 from processes import run
 
-NAMES = ["gradient", "durations", "stan_gradient", "fit", "smoothing", "mle", "calibration", "commands"]
+NAMES = ["gradient", "durations", "stan_gradient", "fit", "decoding", "mle", "calibration", "commands"]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

@@ -3,8 +3,7 @@
 `compiler.laws` adds the moments, distribution functions and quantiles of what is observed.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -18,7 +17,7 @@ from hmmc.compiler.ir import Axis, Density, Logit, Model, Parameter, Prior, Stat
 from hmmc.compiler.numeric import NUMPY, Array, Library
 from hmmc.compiler.reader import POINT, Arrays, Reader
 from hmmc.compiler.scoring import Prepared, Scorer, count_rows, take_rows
-from hmmc.compiler.symbols import MOVE, STATE, Expr, Index, at
+from hmmc.compiler.symbols import MOVE, STATE, Index, at
 
 __all__ = ["NUMPY", "Evaluator", "Library", "PreparedData"]
 
@@ -109,31 +108,6 @@ class Evaluator(Reader):
             return equilibrium(self.xp, self.transition(values, arrays), self.model.allowed)
         return self.xp.swapaxes(self.arg(self.model.initial, values, arrays)[..., 0, :, :], -1, -2)
 
-    def duration_log_pmf(self, values: Arrays, arrays: Arrays, lengths: Array) -> Array:
-        """(K, 1 or T, D): that a stay from that row on lasts each of `lengths` rows. -inf if absorbing."""
-        return self._durations(_log_pmf, -np.inf, values, arrays, lengths)
-
-    def duration_log_survival(self, values: Arrays, arrays: Arrays, lengths: Array) -> Array:
-        """(K, 1 or T, D): that it lasts more than each of `lengths` rows. 0 if absorbing."""
-        return self._durations(formula.log_survival, 0.0, values, arrays, lengths)
-
-    def _durations(
-        self,
-        law: Callable[[Density, Expr], Expr],
-        absorbed: float,
-        values: Arrays,
-        arrays: Arrays,
-        lengths: Array,
-    ) -> Array:
-        lengths = self.xp.reshape(lengths, (-1, *(1,) * len(self.batch_shape(values)), 1, 1))
-        parts = [
-            self.at(law, density, lengths - density.family.stay_offset, values, arrays)
-            if density
-            else self.xp.full(lengths.shape, absorbed)
-            for density in self.model.durations
-        ]
-        return self.xp.moveaxis(self.by_state(parts), 0, -1)
-
     def derived(self, values: Arrays) -> dict[str, Array]:
         """The derived quantities by ident, shaped like parameters."""
         batch, found = self.batch_shape(values), {}
@@ -165,11 +139,6 @@ class Evaluator(Reader):
                 term = self.xp.broadcast_to(term, point.shape)
             total = total + term.reshape((*batch, -1)).sum(-1)
         return total
-
-
-def _log_pmf(density: Density, count: Expr) -> Expr:
-    """Also below and above the family's support, where its formula does not hold."""
-    return formula.log_density(replace(density, fenced=True), count)
 
 
 def _prior_factors(

@@ -21,7 +21,7 @@ from hmmc.grammar.diagnostics import HmmcError
 # With more states than this, what they share is written once, for `state`.
 _SPELT_OUT_STATES = 6
 _PRIOR_DRAWS = 4000
-_SPACES = {
+SPACES = {
     "circle": "an angle, on the whole circle",
     "simplex": "probabilities that sum to 1",
     "cholesky_corr": "the Cholesky factor of a correlation matrix",
@@ -97,8 +97,8 @@ def _by_state(model: Model, densities: Sequence[Density | None]) -> Iterator[tup
 
 def _range(density: Density, write: Notation) -> str:
     support = density.family.support
-    if support.space in _SPACES and not density.is_cut:
-        return _SPACES[support.space]
+    if support.space in SPACES and not density.is_cut:
+        return SPACES[support.space]
     lower, upper = density.range
     if support.space == "integer":
         return f"whole numbers from {write.arg(lower)}" + (
@@ -199,7 +199,7 @@ def _parameter(model: Model, parameter: Parameter, write: Notation) -> Iterator[
     for labels, prior in rows:
         if prior:
             plain = parameter.space == "real" and isinstance(prior, Density)
-            where = _range(prior, write) if plain and isinstance(prior, Density) else _SPACES[parameter.space]
+            where = _range(prior, write) if plain and isinstance(prior, Density) else SPACES[parameter.space]
             facts = [f"each entry {where}" if plain and parameter.event else where]
             facts += [
                 f"entries {', '.join(axis.labels[:12])}" for axis in parameter.event if axis.kind == "term"

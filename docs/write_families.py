@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hmmc.compiler.check.slots import describe_domain
+from hmmc.compiler.explain import SPACES
 from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.families.record import Domain, Family
 
@@ -17,12 +18,6 @@ by `write_families.py`.
 | Family | Values | Arguments | Notes |
 |---|---|---|---|
 """
-SPACES = {
-    "circle": "an angle",
-    "simplex": "probabilities that sum to 1",
-    "cholesky_corr": "a correlation's Cholesky factor",
-    "covariance": "a positive definite matrix",
-}
 
 
 def words(domain: Domain) -> str:

@@ -13,6 +13,7 @@ from hmmc.compiler import formula
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Emission, Model
 from hmmc.compiler.laws import column_at
+from hmmc.compiler.stays import log_stay
 from hmmc.compiler.symbols import Column
 from hmmc.grammar.diagnostics import HmmcError
 from hmmc.plots.bins import Bins
@@ -124,8 +125,10 @@ def _stay_law(ensemble: Ensemble, k: int, lengths: Array, smoothed: Array) -> Ar
     arrays = {column.name: data.arrays[column.name][some] for column in features}
     weights = smoothed[k, some - 1] * ~np.isin(some, data.starts) + 1e-300
     if model.durations:
-        laws = np.exp(evaluator.duration_log_pmf(ensemble.best, arrays, lengths)[k])
-        return np.average(np.broadcast_to(laws, (len(some), len(lengths))), 0, weights)
+        if (law := model.duration_in(k)) is None:
+            return np.zeros(len(lengths))
+        laws = np.exp(evaluator.at(log_stay, law, lengths[:, None, None], ensemble.best, arrays))[:, 0]
+        return np.average(np.broadcast_to(laws, (len(lengths), len(some))), 1, weights)
     staying = (evaluator.transition(ensemble.best, arrays)[k, k] * weights).sum() / weights.sum()
     return (1 - staying) * staying ** (lengths - 1)
 

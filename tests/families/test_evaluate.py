@@ -18,6 +18,7 @@ from hmmc.compiler.check.driver import check_text
 from hmmc.compiler.data.bind import bind
 from hmmc.compiler.equilibrium import equilibrium
 from hmmc.compiler.evaluate import Evaluator, Library
+from hmmc.compiler.stays import log_longer_stay, log_stay
 
 JAX = Library(jnp, jax.scipy.special)
 X = np.array([0.5, -1.0, 2.0, 0.0])
@@ -240,10 +241,10 @@ def test_stays():
         duration = Poisson(2.5) + Categorical(c(0.2, 0.3, 0.5), trunc = list(2, NULL)) + Bernoulli(0.25))""")
     lengths, poisson = np.arange(1, 5), stats.poisson(2.5, loc=1)
     pmf = np.array([poisson.pmf(lengths), [0, 0.375, 0.625, 0], [0.75, 0.25, 0, 0]])
-    assert_allclose(np.exp(evaluator.duration_log_pmf({}, {}, lengths)[:, 0]), pmf)
-    assert_allclose(
-        np.exp(evaluator.duration_log_survival({}, {}, lengths)[:, 0]), 1 - pmf.cumsum(1), atol=1e-15
-    )
+    for law, expected in zip(evaluator.model.durations, pmf, strict=True):
+        exactly, longer = (evaluator.at(f, law, lengths, {}, {})[0] for f in (log_stay, log_longer_stay))
+        assert_allclose(np.exp(exactly), expected)
+        assert_allclose(np.exp(longer), 1 - expected.cumsum(), atol=1e-15)
 
 
 def test_the_equilibrium_of_a_sticky_chain_with_a_transient_state():
