@@ -10,6 +10,7 @@ import numpy as np
 
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.compiler.evaluate import Evaluator
+from hmmc.compiler.families.circular import wrap
 from hmmc.compiler.ir import Parameter
 from hmmc.compiler.naming import Shown, entries
 from hmmc.fitting.curvature import Array, Objective, lengths, measure
@@ -41,7 +42,7 @@ class _Entries:
 
     def change(self, origins: Array, ends: Array) -> Array:
         before, after = np.split(self.at(np.concatenate([origins, ends])), 2)
-        return np.where(self.spaces == "circle", np.angle(np.exp(1j * (after - before))), after - before)
+        return np.where(self.spaces == "circle", wrap(after - before), after - before)
 
     def slopes(self, x: Array, directions: Array) -> Array:
         """(directions, entries)."""

@@ -21,6 +21,7 @@ from hmmc.fitting.peaks import Peak
 from hmmc.fitting.relabel import canonical
 from hmmc.fitting.search import Survey, single_threaded_blas, survey
 from hmmc.grammar.diagnostics import DataError, HmmcError
+from hmmc.options import check_backend
 
 _NAMED = 6
 
@@ -29,7 +30,8 @@ def optimize(
     model: Model, data: Data, *, mle: bool = False, backend: str = "numpyro", seed: int = 1
 ) -> Optimum:
     """With `mle` the priors are dropped, but domains, bounds, `ordered` and `equal` still hold."""
-    _check_request(model, data, mle, backend)
+    backend = check_backend(backend)
+    _check_request(model, data, mle)
     density = LogDensity(model, data)
     found = survey(density, seed, prior=not mle)
     best = found.peaks[0]
@@ -62,9 +64,7 @@ def optimize(
     )
 
 
-def _check_request(model: Model, data: Data, mle: bool, backend: str) -> None:
-    if backend not in ("numpyro", "stan"):
-        raise HmmcError(f"There is no back end called `{backend}`. Choose `numpyro` or `stan`.")
+def _check_request(model: Model, data: Data, mle: bool) -> None:
     if not any(entries(parameter, data.encoding) for parameter in model.parameters):
         raise HmmcError(
             "This model has no free parameter to optimise. `hmmc loglik` gives its log-likelihood."

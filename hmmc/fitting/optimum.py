@@ -8,10 +8,12 @@ from typing import Any, Literal, Self, TypeAlias
 import pandas as pd
 
 from hmmc.compiler.ir import Values
+from hmmc.fitting.display import aligned, nulled
 
 Status: TypeAlias = Literal["regular", "boundary", "unidentified"]
 
 _SHOWN_OPTIMA = 8
+_WORDS = (0, 3)  # each table has a name, two numbers and a note
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Optimum:
     def to_json(self) -> dict[str, Any]:
         """Everything but `values`, with None for a number that JSON cannot hold."""
         record = {name: value for name, value in vars(self).items() if name != "values"}
-        record["parameters"] = {name: _nulled(asdict(each)) for name, each in self.parameters.items()}
-        record["optima"] = [_nulled(asdict(optimum)) for optimum in self.optima]
-        return _nulled(record | {"warnings": list(self.warnings)})
+        record["parameters"] = {name: nulled(asdict(each)) for name, each in self.parameters.items()}
+        record["optima"] = [nulled(asdict(optimum)) for optimum in self.optima]
+        return nulled(record | {"warnings": list(self.warnings)})
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any], values: Values) -> Self:
@@ -95,7 +97,7 @@ class Optimum:
             )
             for name, each in self.parameters.items()
         ]
-        return _aligned([("", "estimate", "se", ""), *rows]) if rows else ""
+        return aligned([("", "estimate", "se", ""), *rows], _WORDS) if rows else ""
 
     def _optima_text(self) -> str:
         if not self.starts:
@@ -106,7 +108,7 @@ class Optimum:
         ]
         header = ("", "log-likelihood" if self.mle else "log posterior", "found", "")
         more = [f"... and {len(self.optima) - len(rows)} more"] if len(self.optima) > len(rows) else []
-        return "\n".join([f"Optima from {self.starts} starts:", _aligned([header, *rows]), *more])
+        return "\n".join([f"Optima from {self.starts} starts:", aligned([header, *rows], _WORDS), *more])
 
 
 def _rounded(estimate: float, se: float) -> str:
@@ -114,16 +116,6 @@ def _rounded(estimate: float, se: float) -> str:
     ratio = abs(estimate) / se if se > 0 else 0
     digits = math.ceil(math.log10(ratio)) + 2 if 1 < ratio < 1e13 else 0
     return f"{estimate:.{max(digits, 4)}g}"
-
-
-def _aligned(rows: list[tuple[str, str, str, str]]) -> str:
-    """A name, two numbers and a note on each line."""
-    a, b, c, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(f"{name:<{a}}  {x:>{b}}  {y:>{c}}  {note}".rstrip() for name, x, y, note in rows)
-
-
-def _nulled(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in record.items()}
 
 
 def _restored(record: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,8 +4,6 @@ Effort is counted in iterations and gradients, never by the clock, so the result
 """
 
 import math
-import numbers
-import secrets
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +20,7 @@ from hmmc.fitting.progress import announce, stage
 from hmmc.fitting.run import Run
 from hmmc.fitting.search import find_modes, single_threaded_blas
 from hmmc.grammar.diagnostics import DataError, HmmcError
+from hmmc.options import check_backend, check_count, check_seed
 
 _PILOT = (4, 250)  # chains and draws
 _RETRIES = 3
@@ -46,8 +45,8 @@ def sample_posterior(
     `density`, if given, must be that of this model and data; passing one saves compiling it. An `effort`
     above 1 takes smaller steps, runs that many times longer and thins, and allows as much more to retry.
     """
-    seed = secrets.randbelow(2**31) if seed is None else seed
-    _check_request(model, backend, chains=chains, draws=draws, effort=effort, seed=seed)
+    backend, seed = check_backend(backend), check_seed(seed)
+    _check_request(model, chains=chains, draws=draws, effort=effort)
     announce("Searching for modes", progress)
     density = density or LogDensity(model, data)
     quick = NumPyroSampler(density)
@@ -64,9 +63,7 @@ def sample_posterior(
         if backend == "stan" or not plan.is_easy:
             plan = runner.pilot(quick, plan)
         run = runner.persist(_stan(density) if backend == "stan" else quick, plan, (chains, draws), effort)
-        posterior = Posterior(
-            run.values, run.stats, run.peak, run.modes, (), int(seed), backend, run.converged
-        )
+        posterior = Posterior(run.values, run.stats, run.peak, run.modes, (), seed, backend, run.converged)
         return replace(posterior, warnings=advise(model, data, posterior, run.table, found))
 
 
@@ -112,13 +109,9 @@ def _stan(density: LogDensity) -> Sampler:
     return StanSampler(density.model, density.data, density.values)
 
 
-def _check_request(model: Model, backend: str, **counts: int) -> None:
-    if backend not in ("numpyro", "stan"):
-        raise HmmcError(f"The back end must be `numpyro` or `stan`, not {backend!r}.")
+def _check_request(model: Model, **counts: int) -> None:
     for name, count in counts.items():
-        least = 0 if name == "seed" else 1
-        if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < least:
-            raise HmmcError(f"`{name}` must be a whole number of at least {least}, not {count!r}.")
+        check_count(count, name)
     if not model.parameters:
         raise HmmcError(
             "This model has no free parameter, so there is nothing to fit. Give a parameter a prior, "

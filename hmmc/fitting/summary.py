@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 
 from hmmc.compiler.data.bound import Encoding
 from hmmc.compiler.evaluate import Evaluator
+from hmmc.compiler.families.circular import wrap
 from hmmc.compiler.ir import Model, Parameter, Values
 from hmmc.compiler.naming import Shown, entries, shape_of
 from hmmc.fitting.convergence import diagnose
+from hmmc.fitting.display import aligned, nulled
 from hmmc.fitting.posterior import Posterior, WeightedMode
 from hmmc.grammar.diagnostics import HmmcError
 
@@ -39,13 +41,13 @@ def summarise(
         mean = _mean(draws, angle)
         offsets = draws - mean[:, None, None]
         if angle:
-            offsets = _wrap(offsets)
+            offsets = wrap(offsets)
             sd = np.sqrt(2 * np.abs(np.log(np.cos(offsets).mean(axis=(1, 2)))))
         else:
             sd = offsets.std(axis=(1, 2), ddof=int(offsets[0].size > 1))
         ends = mean + np.quantile(offsets, [(1 - interval) / 2, (1 + interval) / 2], axis=(1, 2))
         figures = diagnose(offsets if angle else draws, modes)
-        blocks.append(np.column_stack([mean, sd, *(_wrap(ends) if angle else ends), figures]))
+        blocks.append(np.column_stack([mean, sd, *(wrap(ends) if angle else ends), figures]))
     return pd.DataFrame(np.vstack(blocks), index=pd.Index(names, name="parameter"), columns=columns)
 
 
@@ -72,11 +74,11 @@ def as_json(posterior: Posterior, table: pd.DataFrame) -> dict[str, Any]:
     """What `hmmc fit --json` prints. A figure that is not finite is None."""
     chains, draws = posterior.stats["diverging"].shape
     return {
-        "parameters": {name: _finite(row) for name, row in table.to_dict("index").items()},
+        "parameters": {name: nulled(row) for name, row in table.to_dict("index").items()},
         "divergences": posterior.divergences,
         "warnings": list(posterior.warnings),
         "converged": posterior.converged,
-        "modes": [{"weight": m.weight, "error": m.error, "means": _finite(m.means)} for m in posterior.modes],
+        "modes": [{"weight": m.weight, "error": m.error, "means": nulled(m.means)} for m in posterior.modes],
         "chains": chains,
         "draws": draws,
         "seed": posterior.seed,
@@ -96,7 +98,7 @@ def as_text(posterior: Posterior, table: pd.DataFrame) -> str:
         f"{chains} chain{'s' * (chains != 1)} of {draws:,} draw{'s' * (draws != 1)} by {posterior.backend}, "
         f"seed {posterior.seed}; {posterior.divergences} divergent."
     )
-    parts = [_aligned(rows), run]
+    parts = [aligned(rows), run]
     if len(posterior.modes) > 1:
         parts.append(_modes_text(posterior.modes, table))
     return "\n\n".join(parts)
@@ -129,14 +131,6 @@ def _mean(draws: NDArray[Any], angle: bool) -> NDArray[Any]:
     return np.where((flat == flat[:, :1]).all(axis=1), flat[:, 0], flat.mean(axis=1))
 
 
-def _wrap(angles: NDArray[Any]) -> NDArray[Any]:
-    return np.angle(np.exp(1j * angles))
-
-
-def _finite(row: dict[Any, float]) -> dict[str, float | None]:
-    return {name: float(value) if math.isfinite(value) else None for name, value in row.items()}
-
-
 def _rounded(value: float, sd: float, width: float) -> str:
     """To the place of the spread's second digit. Heavy tails inflate an sd, and not an interval."""
     spread = min(sd, abs(width)) or sd
@@ -153,10 +147,4 @@ def _modes_text(modes: Sequence[WeightedMode], table: pd.DataFrame) -> str:
     rows = [["Means by mode", *(str(number + 1) for number in range(len(modes)))]]
     rows.append(["weight", *(f"{mode.weight:.1%}" for mode in modes)])
     rows += [[name, *(f"{mean:.4g}" for mean in by_mode[name])] for name in table.index if name in differing]
-    return _aligned(rows)
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in rows)
-    return "\n".join("  ".join(line) for line in lines)
+    return aligned(rows)
