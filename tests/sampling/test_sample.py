@@ -199,7 +199,7 @@ def test_advice_on_chains_that_went_wrong():
     [{"chains": 0}, {"draws": -1}, {"draws": 2.5}, {"seed": -1}, {"effort": 0}, {"backend": "jags"}],
 )
 def test_bad_options(options):
-    with pytest.raises(HmmcError, match="must be|no back end called"):
+    with pytest.raises(HmmcError, match=r"must be|no back end called"):
         fit(GAUSSIAN, regimes(-6), **options)
 
 
