@@ -70,7 +70,7 @@ class Calibration:
     @cached_property
     def findings(self) -> dict[str, Finding]:
         count = len(self.ranks.columns)
-        return {name: examine(self.ranks[name].dropna().to_numpy(), count) for name in self.ranks}
+        return {name: examine(self.ranks[name].to_numpy(), count) for name in self.ranks.columns}
 
     @property
     def misses(self) -> dict[str, str]:

@@ -104,14 +104,16 @@ def _serve(preload: str) -> None:
     threading.Thread(target=_listen, args=(tasks,), daemon=True).start()
     import_module(preload)
     while True:
-        task = tasks.get()
-        try:
-            function, args, kwargs = pickle.loads(task)
-            answer = function(*args, **kwargs), None
-        except Exception as error:
-            answer = None, error
-        pickle.dump(pickle.dumps(answer), results)
+        pickle.dump(pickle.dumps(_attempt(tasks.get())), results)
         results.flush()
+
+
+def _attempt(task: bytes) -> tuple[Any, Exception | None]:
+    try:
+        function, args, kwargs = pickle.loads(task)
+        return function(*args, **kwargs), None
+    except Exception as error:
+        return None, error
 
 
 def _listen(tasks: queue.SimpleQueue[bytes]) -> None:
