@@ -116,6 +116,10 @@ def fill_slot(
     args |= _declare(draft, site, free, running) if free else {}
     if len(args) < len(cells):
         raise Mistake()
+    arrays = [draft.arrays[args[key].ident] for key in free if len(free) < len(cells)]
+    written = [spec for _, given in free.values() for spec in specs_of(given.value)]
+    if arrays and shared_option(written, "ordered"):
+        draft.notes.append(f"`ordered` on `{arrays[0].name}` passes over the states that give it no prior.")
     return args
 
 

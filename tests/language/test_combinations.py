@@ -33,6 +33,11 @@ def test_an_equal_parameter_lies_in_every_states_domain():
     assert log_prior(text, mu=0.5) == pytest.approx(stats.halfnorm.logpdf(0.5))
 
 
+def test_an_order_that_leaves_out_a_fixed_state_is_pointed_out():
+    model = hmmc.parse("hmm(2, 1, Poisson(1) + Poisson(Gamma(2, 1, ordered = TRUE)))")
+    assert "`ordered` on `lambda` passes over" in model.explain()
+
+
 def test_a_short_dirichlet_passes_over_an_absorbing_row():
     allowed = "allowed = rbind(c(1, 1, 0), c(0, 1, 1), c(0, 0, 1))"
     text = f"hmm(3, 1, Poisson(1), InitialFixed(c(1, 0, 0)), Dirichlet(c(9, 1)), {allowed})"
