@@ -200,7 +200,8 @@ class _Printer(StrPrinter):
         return " | ".join(self.parenthesize(part, PRECEDENCE["Atom"]) for part in condition.args)
 
     def _print_Function(self, call: Any) -> str:
-        head, args = call.func, [self._print(arg) for arg in call.args]
+        # Some of JAX's special functions refuse an integer.
+        head, args = call.func, [_literal(a) if a.is_Integer else self._print(a) for a in call.args]
         if head in _IN_RUNTIME:
             name = head.snake_name()
         elif issubclass(head, functions.Composite):

@@ -96,6 +96,14 @@ def test_the_gradient_survives_an_untaken_branch_and_a_root_of_zero():
     assert gradient == pytest.approx((expected(-0.3 + 1e-6) - expected(-0.3 - 1e-6)) / 2e-6)
 
 
+def test_a_cut_that_moves_with_its_prior():
+    text = "m ~ Gaussian(0, 1)\nhmm(1, 1, Gaussian(Gaussian(m, 1, bounds = list(m - 1, NULL)), 1))"
+    density = hmmc.parse(text).log_density({"y": [0.5]})
+    # At x the prior's centre is x[0], and `mu` is exp(x[1]) above its lower end.
+    expected = stats.norm.logpdf([0.3, np.e - 1, 0.5 - (np.e - 0.7)]).sum() + 1 - stats.norm.logcdf(1)
+    assert density.value_and_grad([0.3, 1.0])[0] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
