@@ -90,6 +90,23 @@ def counts(K, T, rng):
     )
 
 
+def overdispersed_counts(K, T, rng):
+    def log_density(values, table):
+        y, mu, phi = table["y"][:, None], values["mu"], values["phi"]
+        rising = special.gammaln(np.arange(largest + 1)[:, None] + phi) - special.gammaln(phi)
+        return rising[table["y"]] - y * jnp.log1p(phi / mu) - (phi * jnp.log1p(mu / phi) + constant)
+
+    mu, phi = (1.5 + np.arange(K)) ** 2, np.full(K, 8.0)
+    y = rng.negative_binomial(8, 8 / (8 + mu[sticky_states(K, T, rng)]))
+    largest, constant = y.max(), np.asarray(special.gammaln(y + 1.0)).mean()
+    return Case(
+        f"hmm(K = {K}, R = 1, observation = NegativeBinomialLocation(Gamma(2, 0.1), Gamma(2, 0.1)))",
+        {"y": y},
+        {"mu": mu, "phi": phi, **_start_and_moves(K)},
+        log_density,
+    )
+
+
 def categorical(K, T, rng):
     theta = 0.9 * rng.dirichlet(np.full(12, 0.3), K) + 0.1 / 12
     return Case(
@@ -188,5 +205,5 @@ SIZES = [
         for case in (counts, categorical, movement, ten_dimensions, regression, transition_covariates)
         for K in (3, 16)
     ),
-    *((case, K, 20_000) for case in (short_sequences, random_effects) for K in (3, 16)),
+    *((case, K, 20_000) for case in (overdispersed_counts, short_sequences, random_effects) for K in (3, 16)),
 ]

@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -68,12 +68,11 @@ class Evaluator(Reader):
         shape = (*self.batch_shape(values), self.model.K, count_rows(terms[0][1]))
         if self.xp is not np:
             return self.xp.broadcast_to(sum(score(rows) for score, rows in terms), shape)
-        total = np.zeros(shape)
+        total = np.empty(shape)
         step = max(_BLOCK // int(np.prod(shape[:-1])), 512)
         for start in range(0, shape[-1], step):
             block = slice(start, start + step)
-            for score, rows in terms:
-                total[..., block] += score(take_rows(rows, block))
+            total[..., block] = reduce(np.add, (score(take_rows(rows, block)) for score, rows in terms))
         return total
 
     def transition(self, values: Arrays, arrays: Arrays) -> Array:

@@ -37,6 +37,7 @@ class _FormulaTerm:
             total += Column("_data", "_data")
         self._program = program(total, reader.library)
         self._columns = [column for column in columns_in(total) if column not in self._data]
+        self._hoisted = {s: s for s in self._program.symbols if not columns_in(s)} | self._split.parameters
 
     def prepare(self, library: Library, data: Data) -> Prepared:
         def column(symbol: Column) -> Array:
@@ -46,7 +47,7 @@ class _FormulaTerm:
         return hoisted | {c.name: data.arrays[c.name] for c in self._columns}
 
     def bind(self, values: Arrays) -> Callable[[Prepared], Array]:
-        hoisted = {ref: self._reader.arg(expr, values, {}) for ref, expr in self._split.parameters.items()}
+        hoisted = {ref: self._reader.arg(expr, values, {}) for ref, expr in self._hoisted.items()}
 
         def score(rows: Prepared) -> Array:
             known = hoisted | {column: rows[self._key + column.name] for column in self._data}

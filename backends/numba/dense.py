@@ -8,7 +8,7 @@ import math
 from typing import Any, Final
 
 from hmmc.backends.numba.elementary import exp_of_negative
-from hmmc.backends.numba.grid import view
+from hmmc.backends.numba.grid import local_floats, view
 from hmmc.backends.numba.jit import inline, kernel
 from hmmc.backends.numba.layout import LANES
 
@@ -38,7 +38,7 @@ def forward(
 ) -> None:  # fmt: skip
     """Gives up, with NaN as the first `log_likelihood`, at a state that is all but out of reach.
 
-    `scratch` has (K + 3) x `BLOCK` zeros, in rows of `LANES`.
+    `scratch` has (K + 1) x `BLOCK` zeros, in rows of `LANES`.
     """
     T, last = log_density_.shape[1], transition_.shape[2] - 1
     transition, log_density, filtered = (
@@ -47,7 +47,7 @@ def forward(
         view(filtered_, T),
     )
     block = view(scratch, BLOCK)
-    weight, prior = block[K + 1], block[K + 2]
+    weight, prior = local_floats(K), local_floats(K)
     for s in range(len(starts) - 1):
         total, mass = 0.0, 1.0
         for t in range(starts[s], starts[s + 1]):
@@ -80,10 +80,10 @@ def forward(
 
 
 @kernel
-def backward(K: int, transition_: Any, starts: Any, filtered_: Any, scratch: Any, smoothed_: Any) -> None:
+def backward(K: int, transition_: Any, starts: Any, filtered_: Any, smoothed_: Any) -> None:
     T, last = filtered_.shape[1], transition_.shape[2] - 1
     transition, filtered, smoothed = view(transition_, K, last + 1), view(filtered_, T), view(smoothed_, T)
-    ratio = view(scratch, K)[0]
+    ratio = local_floats(K)
     for s in range(len(starts) - 1):
         for k in range(K):
             smoothed[k, starts[s + 1] - 1] = filtered[k, starts[s + 1] - 1]

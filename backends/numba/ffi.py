@@ -34,6 +34,7 @@ _API_CREATE_ERROR = 6
 _INTERNAL_ERROR = 13
 
 _LARGE_BYTES = 2**22
+_HUGE_PAGE = 2**21
 
 _WORD, _INT, _BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 _HANDLER = ir.FunctionType(_WORD, [_WORD])
@@ -191,8 +192,9 @@ def _ask_for_huge_pages(builder: Any, array: Any) -> None:
         madvise = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(_INT, [_WORD, _WORD, _INT]), "madvise"
         )
-        page = builder.and_(builder.ptrtoint(array.data, _WORD), _WORD(-mmap.PAGESIZE))
-        builder.call(madvise, [page, size, _INT(mmap.MADV_HUGEPAGE)])
+        # The advice must cover a huge page whole, and XLA's buffers begin and end inside them.
+        page = builder.and_(builder.ptrtoint(array.data, _WORD), _WORD(-_HUGE_PAGE))
+        builder.call(madvise, [page, builder.add(size, _WORD(2 * _HUGE_PAGE)), _INT(mmap.MADV_HUGEPAGE)])
 
 
 def _fail_if(builder: Any, frame: Any, failed: Any, message: str) -> None:

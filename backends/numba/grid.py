@@ -113,15 +113,24 @@ def view(_: Any, array: Any, *inner_sizes: Any) -> Any:
 @intrinsic(prefer_literal=True)
 def local(_: Any, size: Any) -> Any:
     """A constant number of vectors on the stack."""
+    return _on_stack(VECTOR, size)
+
+
+@intrinsic(prefer_literal=True)
+def local_floats(_: Any, size: Any) -> Any:
+    return _on_stack(types.float64, size)
+
+
+def _on_stack(item: Any, size: Any) -> Any:
     if not isinstance(size, types.IntegerLiteral):
         return None
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         with builder.goto_entry_block():
-            data = builder.alloca(context.get_value_type(VECTOR), size.literal_value)
+            data = builder.alloca(context.get_value_type(item), size.literal_value)
         return _contiguous(context, builder, data, [])
 
-    return _Grid(VECTOR, 1)(size), emit
+    return _Grid(item, 1)(size), emit
 
 
 @intrinsic

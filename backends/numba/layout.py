@@ -29,9 +29,9 @@ def padded(rows: NDArray[Any], fill: float | None = None) -> NDArray[Any]:
 
 
 def to_lanes(rows: NDArray[Any], fill: float | None = None) -> NDArray[Any]:
-    """(..., T) as (N, ..., LANES)."""
+    """(..., T) as a new array of (N, ..., LANES)."""
     runs = padded(rows, fill).reshape(*rows.shape[:-1], LANES, -1)
-    return np.ascontiguousarray(np.moveaxis(runs, -1, 0))
+    return np.moveaxis(runs, -1, 0).copy()
 
 
 def from_lanes(steps: NDArray[Any], T: int) -> NDArray[Any]:

@@ -34,7 +34,7 @@ class _Filter(NamedTuple):
 def log_likelihood(chain: Chain) -> NDArray[Any]:
     lanes = _in_lanes(chain)
     weights = _scaled_filter(lanes, floor=1.0)
-    if _scaled_smoothing(lanes, weights) is None:
+    if _scaled_smoothing(lanes, weights, into=lanes.log_density) is None:
         return _by_sequence(chain, _log_filter(chain).scales)
     return _by_sequence(chain, _evidence(chain, weights))
 
@@ -49,11 +49,11 @@ def _dense_smoothing(chain: Chain) -> Smoothing | None:
         return None
     filtered, smoothed, total = np.empty((K, T)), np.empty((K, T)), np.empty(len(chain.starts) - 1)
     initial, transition, log_density = map(_floats, (chain.initial, chain.transition, chain.log_density))
-    scratch = np.zeros((K + 3) * dense.BLOCK).reshape(-1, LANES)
+    scratch = np.zeros((K + 1) * dense.BLOCK).reshape(-1, LANES)
     run(dense.forward, initial, transition, log_density, chain.starts, scratch, filtered, total, sizes=(K,))
     if np.isnan(total[0]):
         return None
-    run(dense.backward, transition, chain.starts, filtered, scratch, smoothed, sizes=(K,))
+    run(dense.backward, transition, chain.starts, filtered, smoothed, sizes=(K,))
     return Smoothing(filtered, smoothed, total)
 
 
@@ -63,11 +63,19 @@ def _any_smoothing(chain: Chain) -> Smoothing:
     smoothed = _scaled_smoothing(lanes, weights)
     if smoothed is None or not _filter_is_exact(lanes, weights):
         _, log_filtered, evidence = _log_filter(chain)
-        smoothed = _normalised(log_filtered + _log_ahead(chain))
+        smoothed = _log_smoothing(chain, log_filtered)
         return Smoothing(np.exp(log_filtered), smoothed, _by_sequence(chain, evidence))
     filtered = from_lanes(weights.filtered[1:], T)
     filtered /= scaled.SCALE
     return Smoothing(filtered, from_lanes(smoothed, T), _by_sequence(chain, _evidence(chain, weights)))
+
+
+def smoothed(chain: Chain) -> NDArray[Any]:
+    lanes = _in_lanes(chain)
+    found = _scaled_smoothing(lanes, _scaled_filter(lanes, floor=1.0), into=lanes.log_density)
+    if found is None:
+        return _log_smoothing(chain, _log_filter(chain).filtered)
+    return from_lanes(found, chain.starts[-1])
 
 
 def predict(chain: Chain) -> NDArray[Any]:
@@ -75,20 +83,25 @@ def predict(chain: Chain) -> NDArray[Any]:
 
 
 def leave_one_out(chain: Chain) -> NDArray[Any]:
-    return _normalised(_log_filter(chain).predicted + _log_ahead(chain))
+    return _log_smoothing(chain, _log_filter(chain).predicted)
 
 
 def viterbi(chain: Chain) -> NDArray[Any]:
     K, T = chain.log_density.shape
-    logs = _log(chain.initial), _log(chain.transition), _floats(chain.log_density)
+    logs = _log(chain.initial), _log(np.moveaxis(chain.transition, 2, 0)), _floats(chain.log_density)
     origin, path = np.empty((T, K), np.min_scalar_type(K)), np.empty(T, np.int64)
-    run(paths.best_path, *logs, chain.starts, origin, np.empty((2, K)), path, sizes=(K,))
+    run(paths.best_path, *logs, chain.starts, origin, path, sizes=(K,))
     return path
 
 
 def sample_paths(chain: Chain, rng: np.random.Generator, n: int) -> NDArray[Any]:
     K, T = chain.log_density.shape
-    log_filtered, drawn = _log_filter(chain).filtered, np.empty((n, T), np.int64)
+    lanes, drawn = _in_lanes(chain), np.empty((n, T), np.int64)
+    weights = _scaled_filter(lanes, floor=1.0)
+    if _scaled_smoothing(lanes, weights, into=lanes.log_density) is None:
+        log_filtered = _log_filter(chain).filtered
+    else:  # the paths on which the floor matters have no mass
+        log_filtered = _log(from_lanes(weights.filtered[1:], T))
     uniforms = rng.random((n, T))
     run(
         paths.draw_paths,
@@ -126,9 +139,11 @@ def _scaled_filter(lanes: _Lanes, floor: float) -> _Filter:
     return weights
 
 
-def _scaled_smoothing(lanes: _Lanes, weights: _Filter) -> NDArray[Any] | None:
+def _scaled_smoothing(
+    lanes: _Lanes, weights: _Filter, into: NDArray[Any] | None = None
+) -> NDArray[Any] | None:
     """None if scaling cannot give it."""
-    smoothed, inexact = np.empty_like(lanes.log_density), np.empty(1, bool)
+    smoothed, inexact = np.empty_like(lanes.log_density) if into is None else into, np.empty(1, bool)
     results = smoothed, np.empty(1), inexact
     run(
         scaled.backward,
@@ -164,10 +179,11 @@ def _log_filter(chain: Chain) -> _Filter:
     return _Filter(predicted[0], filtered[0], evidence[0, 0])
 
 
-def _log_ahead(chain: Chain) -> NDArray[Any]:
+def _log_smoothing(chain: Chain, log_so_far: NDArray[Any]) -> NDArray[Any]:
+    """State probabilities given the later rows too."""
     ahead = np.empty((1, *chain.log_density.shape))
     run(log_space.backward, *_as_one_step(chain), ahead, np.empty((2, ahead.shape[1])))
-    return ahead[0]
+    return _normalised(log_so_far + ahead[0])
 
 
 def _as_one_step(chain: Chain) -> tuple[NDArray[Any], ...]:

@@ -3,49 +3,51 @@
 import math
 from typing import Any
 
-from hmmc.backends.numba.grid import view
+from hmmc.backends.numba.grid import local_floats, view
 from hmmc.backends.numba.jit import kernel
 
-_DRIFT = 100.0  # how far scores may fall before they are brought back to zero
+_DRIFT = 64.0  # how far the best score may fall below zero
 
 
 @kernel
 def best_path(
-    K: int, log_initial: Any, log_transition_: Any, log_density_: Any, starts: Any,
-    origin_: Any, scratch: Any, path: Any,
-) -> None:  # fmt: skip
-    """Viterbi's algorithm; ties go to the lowest state. `origin` is (T, K) and `scratch` (2, K)."""
-    matrices = log_transition_.shape[2]
-    log_transition, log_density = view(log_transition_, K, matrices), view(log_density_, len(path))
-    origin, score, reached = view(origin_, K), view(scratch, K)[0], view(scratch, K)[1]
+    K: int, log_initial_: Any, log_transition_: Any, log_density_: Any, starts: Any, origin_: Any, path_: Any
+) -> None:
+    """Viterbi's algorithm; ties go to the lowest state.
+
+    `log_transition` is (1 or T, K, K). `origin[t, j]` gets the best state at t before j at t + 1.
+    """
+    log_initial, log_transition = view(log_initial_, log_initial_.shape[1]), view(log_transition_, K, K)
+    log_density, origin, path = view(log_density_, len(path_)), view(origin_, K), view(path_)
+    score, reached = local_floats(K), local_floats(K)
     for s in range(len(starts) - 1):
+        first, end = starts[s], starts[s + 1]
         for k in range(K):
-            reached[k] = log_initial[k, min(s, log_initial.shape[1] - 1)]
-        for t in range(starts[s], starts[s + 1]):
-            if t > starts[s]:
-                for j in range(K):
-                    top, source = -math.inf, 0
-                    for i in range(K):
-                        candidate = score[i] + log_transition[i, j, min(t, matrices - 1)]
-                        top, source = (candidate, i) if candidate > top else (top, source)
-                    reached[j], origin[t, j] = top, source
+            reached[k] = log_initial[k, min(s, log_initial_.shape[1] - 1)]
+        for t in range(first, end):
             # Scores are kept near zero, or a far outlier would round their differences away.
-            shift = -1e308
+            shift = top = -1e308
             for k in range(K):
                 shift = max(shift, log_density[k, t])
-            top = -1e308
             for k in range(K):
                 score[k] = reached[k] + (log_density[k, t] - shift)
                 top = max(top, score[k])
-            if top < -_DRIFT:
+            if top < -_DRIFT:  # seldom, so the next row need not wait for `top`
                 for k in range(K):
                     score[k] -= top
-        best = 0
+            matrix = log_transition[min(t + 1, len(path_) - 1) if len(log_transition_) > 1 else 0]
+            for j in range(K):
+                top, source = score[0] + matrix[0, j], 0
+                for i in range(1, K):
+                    candidate = score[i] + matrix[i, j]
+                    top, source = (candidate, i) if candidate > top else (top, source)
+                reached[j], origin[t, j] = top, source
+        top, best = -math.inf, 0
         for k in range(K):
-            best = k if score[k] > score[best] else best
-        for t in range(starts[s + 1] - 1, starts[s], -1):
-            path[t], best = best, origin[t, best]
-        path[starts[s]] = best
+            top, best = (score[k], k) if score[k] > top else (top, best)
+        path[end - 1] = best
+        for t in range(end - 2, first - 1, -1):
+            path[t] = best = origin[t, best]
 
 
 @kernel

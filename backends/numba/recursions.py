@@ -20,6 +20,11 @@ def smooth(chain: Chain) -> Smoothing:
     return _recursions(chain).smooth(chain)
 
 
+def smoothed(chain: Chain) -> NDArray[Any]:
+    """That part of `smooth`, by the kernels that a gradient uses, so that a fit compiles no others."""
+    return markov.smoothed(chain) if chain.stays is None else smooth(chain).smoothed
+
+
 def predict(chain: Chain) -> NDArray[Any]:
     """(K, T): each row's state probabilities given the earlier rows of its sequence."""
     return _recursions(chain).predict(chain)

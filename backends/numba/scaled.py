@@ -34,23 +34,14 @@ _SMALLEST = sys.float_info.min
 @inline
 def _multiply(rows: int, columns: int, vector: Any, matrix: Any, product: Any) -> None:
     """`product[:] = vector @ matrix`, four entries at a time so that their additions overlap."""
-    for block in range(columns // 4):
-        j = 4 * block
+    for block in range((columns + 3) // 4):
+        j, last = 4 * block, columns - 1
+        k, m, n = min(j + 1, last), min(j + 2, last), min(j + 3, last)
         a = b = c = d = spread(-0.0)
         for i in range(rows):
             entry, row = vector[i], matrix[i]
-            a, b, c, d = (
-                a + entry * row[j],
-                b + entry * row[j + 1],
-                c + entry * row[j + 2],
-                d + entry * row[j + 3],
-            )
-        product[j], product[j + 1], product[j + 2], product[j + 3] = a, b, c, d
-    for j in range(columns - columns % 4, columns):
-        a = spread(-0.0)
-        for i in range(rows):
-            a += vector[i] * matrix[i, j]
-        product[j] = a
+            a, b, c, d = a + entry * row[j], b + entry * row[k], c + entry * row[m], d + entry * row[n]
+        product[j], product[k], product[m], product[n] = a, b, c, d
 
 
 @inline
@@ -116,10 +107,12 @@ def backward(
     predicted, filtered, smoothed = view(predicted_, K), view(filtered_, K), view(smoothed_, K)
     N, message, ratio = len(role_), local(K), local(K)
     for sweep in range(LANES):
+        guess, mass, met = spread(1 / SCALE), spread(-0.0), False
         for k in range(K):
-            guess = spread(1 / SCALE)
             message[k] = from_next_lane(message[k], guess) if sweep else guess
-        met = False
+            mass += filtered[N, k] * message[k]
+        for k in range(K):  # rounding along a whole lane would keep two sweeps from ever meeting
+            message[k] /= where(mass > 0.0, mass, 1.0)
         for n in range(N - 1, -1, -1):
             real, later = where(role[n] == PADDING, 0.0, 1.0), role[n] == LATER
             for k in range(K):

@@ -35,6 +35,9 @@ _TRACING = threading.RLock()  # NumPyro keeps one stack of effect handlers for a
 _KEPT_PROGRAMS = 400
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,  # the older emitters compile in under half the time
+    # This order runs in the calling thread. Waking XLA's pool costs more than a short series' gradient.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_parallel_codegen_split_count": 1,  # the programs compile beside each other instead
 }
 
 

@@ -117,7 +117,7 @@ def _about_states(model: Model, data: Data, posterior: Posterior) -> Iterator[st
     collapses, rows = Counter[str | None](), []
     for draw in np.linspace(0, posterior.stats["mode"].size - 1, _PROBES).astype(int):
         values = take(pooled, draw)
-        smoothed = recursions.smooth(build_chain(evaluator, values, data)).smoothed
+        smoothed = recursions.smoothed(build_chain(evaluator, values, data))
         collapses[collapse(evaluator, data, values, smoothed, rising=False)] += 1
         rows.append(smoothed.sum(axis=1))
     for problem, count in collapses.items():

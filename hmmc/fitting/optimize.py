@@ -116,7 +116,7 @@ def _estimate_warnings(
     density: LogDensity, values: Values, parameters: Mapping[str, Estimate]
 ) -> Iterator[str]:
     model = density.model
-    smoothed = recursions.smooth(build_chain(Evaluator(model), values, density.data)).smoothed
+    smoothed = recursions.smoothed(build_chain(Evaluator(model), values, density.data))
     for state in unvisited(model, smoothed):
         yield f"State {state} is never visited, so the data say nothing about it. Try fewer states."
     if loose := [name for name, each in parameters.items() if each.status == "unidentified"]:

@@ -162,7 +162,7 @@ class Race:
 
     def _collapse(self, x: Array, rising: bool) -> str | None:
         values = self._density.values(x)
-        smoothed = recursions.smooth(self._starter.chain(values)).smoothed
+        smoothed = recursions.smoothed(self._starter.chain(values))
         return collapse(self._starter.evaluator, self._density.data, values, smoothed, rising)
 
     def _walled(self, starts: Array) -> Surface:

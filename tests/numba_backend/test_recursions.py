@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from hmmc.backends.numba import recursions
+from hmmc.backends.numba.layout import LANES
 
 each_chain = pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
 
@@ -21,6 +22,7 @@ def test_likelihood_and_state_probabilities_match_the_sum_over_paths(chain):
     assert_allclose(smoothing.log_likelihood, enumeration.log_likelihood(paths), rtol=1e-12)
     assert_allclose(smoothing.filtered, enumeration.filtered(paths), atol=1e-9)
     assert_allclose(smoothing.smoothed, enumeration.smoothed(paths), atol=1e-9)
+    assert_allclose(recursions.smoothed(chain), enumeration.smoothed(paths), atol=1e-9)
     assert_allclose(recursions.predict(chain), enumeration.predicted(paths), atol=1e-9)
     assert_allclose(recursions.leave_one_out(chain), enumeration.left_out(paths), atol=1e-9)
     assert recursions.first_impossible_row(chain) is None
@@ -41,6 +43,14 @@ def test_paths_are_drawn_with_their_posterior_frequencies(chain):
         counts = np.bincount(numbers, minlength=len(paths.states))
         lowest, highest = stats.binom.interval(1 - 1e-8, len(drawn), np.minimum(paths.posterior, 1))
         assert np.all((lowest <= counts) & (counts <= highest))
+
+
+def test_rounding_does_not_build_up_from_lane_to_lane():
+    """If it did, no two sweeps would meet, and a long series would be swept once for every lane."""
+    T = 400_000
+    log_density = np.tile([[0.0, -1.0], [-2.0, 0.0]], (T // 2, 1))
+    total = recursions.smoothed(single([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], log_density)).sum(axis=0)
+    assert_allclose(total[T // LANES - 1 :: T // LANES], 1, rtol=1e-14)
 
 
 def test_zeros_stay_exact():
