@@ -221,21 +221,28 @@ class Model:
     ) -> "Fit":
         """Sample the posterior. It needs no starting values and no tuning."""
         backend, seed, bound = check_backend(backend), check_seed(seed), self.bind(data)
-        from hmmc.fit import Fit
-        from hmmc.fitting.sample import sample_posterior
+        from hmmc.backends.numba.ahead import compiling_ahead
 
-        posterior = sample_posterior(
-            self.ir, bound, backend=backend, chains=chains, draws=draws, seed=seed, progress=progress
-        )
+        with compiling_ahead(self.ir):
+            from hmmc.fit import Fit
+            from hmmc.fitting.sample import sample_posterior
+
+            posterior = sample_posterior(
+                self.ir, bound, backend=backend, chains=chains, draws=draws, seed=seed, progress=progress
+            )
         return _announced(Fit(self, bound, posterior))
 
     def optimize(self, data: Any, *, mle: bool = False, backend: str = "numpyro", seed: int = 1) -> "Fit":
         """The posterior mode on the natural scale or, with `mle`, the maximum-likelihood estimate."""
         backend, seed, bound = check_backend(backend), check_seed(seed), self.bind(data)
-        from hmmc.fit import Fit
-        from hmmc.fitting.optimize import optimize
+        from hmmc.backends.numba.ahead import compiling_ahead
 
-        return _announced(Fit(self, bound, optimize(self.ir, bound, mle=mle, backend=backend, seed=seed)))
+        with compiling_ahead(self.ir):
+            from hmmc.fit import Fit
+            from hmmc.fitting.optimize import optimize
+
+            optimum = optimize(self.ir, bound, mle=mle, backend=backend, seed=seed)
+        return _announced(Fit(self, bound, optimum))
 
     def plot_prior(
         self, T: int | None = None, *, like: Any = None, n: int = 50, seed: int | None = 1

@@ -1,5 +1,7 @@
 """Gathers the commands, and turns mistakes and interruptions into messages and exit statuses."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -58,4 +60,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     # A terminated job then cleans up as an interrupted one does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The libraries load a million lasting objects. Searching those for garbage would take over a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     hmmc(prog_name="hmmc")
