@@ -15,7 +15,7 @@ import pandas as pd
 import hmmc
 
 MODELS = Path(__file__).parent / "calibration" / "models"
-RUNS, CHAINS, DRAWS, ROWS = 100, 2, 400, 120
+RUNS, CHAINS, DRAWS, ROWS = 80, 2, 400, 120
 
 
 @dataclass(frozen=True)

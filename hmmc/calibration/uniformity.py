@@ -43,11 +43,13 @@ def examine(ranks: NDArray[Any], quantities: int) -> Finding:
     bias, squares = -scores.mean(), n * scores.var()
     width = np.sqrt((n - 1) / squares) if squares else 1.0
     tails = special.chdtr(n - 1, squares), special.chdtrc(n - 1, squares)
+    p_width, shift = 2 * min(tails) if n > 1 else 1.0, abs(bias) * np.sqrt(n)
+    least = min(2 * special.ndtr(-shift), p_width, _shape_p_value(ranks))
+    # A narrow posterior magnifies chance errors, which must not be named a bias.
     p_values = {
-        "biased high" if bias > 0 else "biased low": 2 * special.ndtr(-abs(bias) * np.sqrt(n)),
-        "too wide" if width > 1 else "too narrow": 2 * min(tails) if n > 1 else 1.0,
+        "biased high" if bias > 0 else "biased low": 2 * special.ndtr(-shift * min(1, width)),
+        "too wide" if width > 1 else "too narrow": p_width,
     }
-    least = min(*p_values.values(), _shape_p_value(ranks))
     return Finding(
         coverage_50=float(np.mean(np.abs(ranks - 0.5) < 0.25)),
         coverage_90=float(np.mean(np.abs(ranks - 0.5) < 0.45)),

@@ -56,6 +56,7 @@ def test_draws_are_thinned_to_their_effective_number(ess, kept):
         ({"shift": 0.5}, "biased high"),
         ({"shift": -0.5}, "biased low"),
         ({"width": 0.65}, "too narrow"),
+        ({"width": 0.3}, "too narrow"),
         ({"width": 1.5}, "too wide"),
     ],
 )
