@@ -242,7 +242,7 @@ def _hold_some_states(model: Model, parameter: Parameter, array: NDArray[Any]) -
         if isinstance(arg, Ref) and arg.ident == parameter.ident:
             if arg.index[0] in free:
                 return Ref(arg.ident, free.index(arg.index[0]), *arg.index[1:])
-            return map_scalars(sympy.Float, _nested(array[arg.index]))
+            return map_scalars(sympy.Float, _nested(array[tuple(map(int, arg.index))]))
         return replace_refs(arg, lambda ref: substitute(ref) if ref.ident == parameter.ident else ref)
 
     def by_state(densities: tuple[Any, ...]) -> tuple[Any, ...]:

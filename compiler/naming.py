@@ -50,8 +50,9 @@ def _varies(parameter: Parameter, index: tuple[int, ...]) -> bool:
 
 def by_name(model: Model, encoding: Encoding | None, values: Values) -> dict[str, Any]:
     """The parameters' entries by the names that users see, each with any leading axes of `values`."""
+    arrays: dict[str, Any] = values
     return {
-        name: values[parameter.ident][..., *index][()]
+        name: arrays[parameter.ident][..., *index][()]
         for parameter in model.parameters
         for name, index in entries(parameter, encoding)
     }

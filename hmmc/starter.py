@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hmmc.compiler.data import cells
-from hmmc.compiler.data.headers import ROW_NAMES, find_header
+from hmmc.compiler.data.headers import ROW_NAMES, require_header
 from hmmc.compiler.data.read import empty_rows, read_table
 from hmmc.grammar.diagnostics import DataError
 from hmmc.model import Model
@@ -28,15 +28,15 @@ def draft_model(source: Any, K: int, columns: Sequence[str] = (), sequence: str 
     table = read_table(source, (), [*columns, *filter(None, [sequence])])
     table = table.set_axis(range(1, len(table) + 1)).drop(index=empty_rows(table) + 1)
     headers = list(table.columns)
-    chosen = [find_header(name, headers) for name in columns]
+    chosen = [require_header(name, headers) for name in columns]
     if sequence is None:
         sequence = next(
             (h for h in headers if h not in chosen and _NAMES_A_SEQUENCE.fullmatch(cells.folded(h))), None
         )
     else:
-        sequence = find_header(sequence, headers)
+        sequence = require_header(sequence, headers)
     others = [header for header in headers if header != sequence and not ROW_NAMES.fullmatch(header)]
-    chosen = chosen or [header for header in others if _is_measured(table[find_header(header, headers)])]
+    chosen = chosen or [header for header in others if _is_measured(table[require_header(header, headers)])]
     if not chosen:
         raise DataError("no column looks like an observation. Say which to use with `--columns`.")
     entries = []

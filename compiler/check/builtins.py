@@ -160,4 +160,5 @@ BUILTINS: dict[str, tuple[Callable[..., Value], tuple[str, ...] | None, int]] = 
     "ifelse": (choose, ("test", "yes", "no"), 3),
     "lag": (_lag, ("column", "n"), 1),
     "scale": (_scale, ("column",), 1),
-} | {name: (partial(_function, name), ("x",), 1) for name in FUNCTIONS}
+    **{name: (partial(_function, name), ("x",), 1) for name in FUNCTIONS},
+}

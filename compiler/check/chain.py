@@ -152,7 +152,7 @@ def _fixed_matrix(draft: Draft, given: Given, semi_markov: bool) -> Arg:
         try:
             checked = check_value(draft, _TRANSITION, slot, Given(entries, given.span))
         except Mistake as mistake:
-            if mistake.diagnostic and all(abs(sum(c) - 1).is_zero for c in zip(*written, strict=True)):
+            if mistake.diagnostic and all((sympy.Add(*c) - 1).is_zero for c in zip(*written, strict=True)):
                 hint = "Its columns sum to 1. A row is an origin state: add `byrow = TRUE`, or use `rbind`."
                 mistake.diagnostic = replace(mistake.diagnostic, hint=hint)
             raise

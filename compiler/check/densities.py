@@ -157,7 +157,7 @@ def _declare(
             chosen = [held(group[k], STATE, k) for k in states]
         ordered = not shared_option(specs, "equal") and shared_option(specs, "ordered")
         ref = add_parameter(draft, name, axes, slot.event, space, chosen, given.span if ordered else None)
-        refs |= {k: Ref(ref.ident, i) for i, k in enumerate(states)} or {None: ref}
+        refs |= {key: ref if key is None else Ref(ref.ident, i) for i, key in enumerate(group)}
     return refs
 
 

@@ -18,7 +18,7 @@ from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.families.record import COUNT, COVARIANCE, POSITIVE, PROBABILITY, REAL_VECTOR, Family
 from hmmc.compiler.functions import InvLogit, Phi
 from hmmc.compiler.ir import Axis, Density
-from hmmc.compiler.symbols import Arg, Column
+from hmmc.compiler.symbols import Arg, Column, Expr
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,8 @@ def _cut_mixture(draft: Draft, place: Place, mixture: Density, cut: Cut, spec: S
         return replace(inner, zero=None)
     if inner.upper == mixture.upper:
         return inner
-    share, kept = mixture.zero, formula.cdf(replace(mixture, zero=None), inner.upper)
+    share: Expr = mixture.zero
+    kept = formula.cdf(replace(mixture, zero=None), inner.upper)
     return replace(inner, zero=share / (share + (1 - share) * kept))
 
 

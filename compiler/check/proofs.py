@@ -77,7 +77,7 @@ def _as_ratio(draft: Draft, expr: Expr) -> Expr:
         if isinstance(array, Parameter) and array.space == "simplex":
             whole = Ref(ref.ident, *ref.index[:-1])
             weights = [sympy.Symbol(f"{whole} {label}", positive=True) for label in array.event[0].labels]
-            shares[ref] = weights[ref.index[-1]] / sympy.Add(*weights)
+            shares[ref] = weights[int(ref.index[-1])] / sympy.Add(*weights)
     return expr.xreplace(shares)
 
 

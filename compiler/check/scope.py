@@ -82,11 +82,11 @@ class Scope:
                 return Given(subscript(self.draft, array, [self._index(i) for i in indices], span), span)
             case tree.Signed(sign, operand, span):
                 factor = Given(-1.0 if sign == "-" else 1.0, span)
-                value = self.evaluate(operand)
-                if sign == "+" and specs_of(value.content):
+                signed = self.evaluate(operand)
+                if sign == "+" and specs_of(signed.content):
                     hint = "As in R, put the `+` at the end of the line before."
                     raise Mistake("this `+` has no density before it", span, hint)
-                return Given(apply_operator(self.draft, "*", factor, value, span), span)
+                return Given(apply_operator(self.draft, "*", factor, signed, span), span)
             case tree.Operation():
                 return Given(self._operation(node), node.span)
 
@@ -120,7 +120,7 @@ class Scope:
                 return Given(name, node.span)
             case tree.Operation(origin, ((">", destination),)):
                 ends = [self._index(end).value for end in (origin, destination)]
-                states = dict(enumerate(self.draft.states, 1))
+                states: dict[float, str] = dict(enumerate(self.draft.states, 1))
                 return Given(
                     ">".join(states.get(e, f"{e}") if isinstance(e, float) else f"{e}" for e in ends),
                     node.span,

@@ -46,7 +46,7 @@ def compile_(model_path: str, to: str, output: str | None, data: str | None, **o
     current folder.
     """
     model = shared.load_model(model_path, **options)
-    files = {output: model.compile(to)} if output else {}
+    files: dict[str, str] = {output: model.compile(to)} if output else {}
     if data is not None:
         beside = str(Path(output or Path(model_path).name).with_suffix(".json"))
         if beside == output:

@@ -4,7 +4,7 @@ A coordinate on a boundary is held there, and a direction in which the density i
 the other standard errors are conditional on both. What they would move gets none.
 """
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class _Entries:
 
     def at(self, xs: Array) -> Array:
         """(points, entries)."""
-        values = self._density.values(xs)
+        values: dict[str, Any] = self._density.values(xs)
         values |= self._evaluator.derived(values)
         columns = [np.broadcast_to(values[a.ident][..., *index], len(xs)) for a, _, index in self._entries]
         return np.reshape(columns, (len(columns), len(xs))).T

@@ -120,7 +120,7 @@ def _distribution(panel: Axes, y: Array, grid: Array, style: Mapping[str, Any]) 
 def _box(panel: Axes, bins: Bins, y: Array, number: int) -> None:
     """The whiskers reach the extremes."""
     line = {"color": FAINT if number else INK}
-    parts = dict.fromkeys(("boxprops", "whiskerprops", "capprops", "medianprops"), line)
+    parts: dict[str, Any] = dict.fromkeys(("boxprops", "whiskerprops", "capprops", "medianprops"), line)
     panel.boxplot(y, positions=[number], widths=0.6, whis=(0, 100), manage_ticks=False, **parts)
     panel.set(xticks=[0], xticklabels=["data"], ylabel=plain(bins.name))
 
@@ -134,12 +134,12 @@ def statistics(
     if len(functions) == 2:
         columns = table.groupby("column", sort=False)
         figure, axes = panels(len(columns), 3, 3)
-        for panel, (column, rows) in zip(axes, columns, strict=False):
+        for panel, (title, rows) in zip(axes, columns, strict=False):
             x, y = (rows[rows["statistic"] == name] for name in functions)
             panel.plot(x["replicated"], y["replicated"], ".", color=FAINT)
             panel.plot(x["observed"].iloc[0], y["observed"].iloc[0], "o", color=INK)
             panel.set(
-                **dict(zip(("title", "xlabel", "ylabel"), map(plain, (column, *functions)), strict=True))
+                **dict(zip(("title", "xlabel", "ylabel"), map(plain, (title, *functions)), strict=True))
             )
         return figure
     cells = table.groupby(["column", "statistic"], sort=False)
@@ -161,8 +161,8 @@ def predictive_stays(fit: "Fit", *, n: int = 30) -> Picture:
     figure, axes = panels(model.K, 3, 2.6)
     for k, (panel, colour) in enumerate(zip(axes, state_colours(model.K), strict=False)):
         drawn, own = (table[table["state"].astype(str) == model.states[k]] for table in (replicated, given))
-        for number, rows in drawn.groupby("path"):
-            _distribution(panel, rows["length"].to_numpy(), grid, _line(number))
+        for _, rows in drawn.groupby("path"):
+            _distribution(panel, rows["length"].to_numpy(), grid, _line(1))
         _distribution(panel, own["length"].to_numpy(), grid, _line(0, colour))
         panel.set(title=state_name(model, k), xlabel="rows in a stay", xscale="log", ylim=(0, 1.02))
     axes[0].set_ylabel("share at or below")
@@ -180,7 +180,7 @@ def traces(fit: "Fit", *, names: Sequence[str] | None = None) -> Picture:
             values[parameter.ident] = centre + wrap(values[parameter.ident] - centre)
     draws = by_name(model, fit.data.encoding, values)
     wanted = [names] if isinstance(names, str) else names or list(draws)
-    chosen = {}
+    chosen: dict[str, Array] = {}
     for name in wanted:
         matches = (
             {name: draws[name]}

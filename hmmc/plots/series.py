@@ -79,7 +79,7 @@ class _Timeline:
             return plain(label(cell).removesuffix(" 00:00:00"))
 
         steps = MaxNLocator(6, integer=True).tick_values(0, self.edges[-1] - self.edges[0])
-        ticks = self.edges[0] + np.maximum(steps - (not time), 0)
+        ticks = self.edges[0] + np.maximum(np.subtract(steps, int(not time)), 0)
         bottom.set_xticks(ticks[ticks < self.edges[-1]])
         bottom.xaxis.set_major_formatter(FuncFormatter(tick))
         bottom.set_xlabel(plain(time or ("step, over all sequences" if len(inner) else "step")))

@@ -15,7 +15,8 @@ from hmmc.plots.style import state_colours
 TITLE = "</title><script>alert(1)</script>"
 MODEL = f"""
 hmm(states = c("_calm $x^$", "<b wild"), sequence = "id", covariates = "temp", name = "{TITLE}",
-  observation = list(`<img src=x> $\\frac$` = Gaussian(Gaussian(0, 5), Exponential(1)), n = Poisson(Gamma(2, 1))),
+  observation = list(
+    `<img src=x> $\\frac$` = Gaussian(Gaussian(0, 5), Exponential(1)), n = Poisson(Gamma(2, 1))),
   transition = TransitionSoftmax(Gaussian(0, 2), u = c(1, scale(temp))))
 """
 
