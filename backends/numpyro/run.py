@@ -1,4 +1,4 @@
-"""Runs a model's NumPyro program: its likelihood at given values, and NUTS on every core."""
+"""Runs NUTS on a model's NumPyro program, on every core."""
 
 import queue
 from collections.abc import Callable, Sequence
@@ -11,36 +11,10 @@ import numpy as np
 
 from hmmc.backends.cores import available_cores
 from hmmc.backends.numpyro.chain import Chain, Transitions, blank_arguments
-from hmmc.backends.numpyro.data import program_arrays
 from hmmc.backends.numpyro.density import LogDensity
-from hmmc.backends.numpyro.executable import Executable, on_device, own_stream
-from hmmc.backends.numpyro.program import print_program
-from hmmc.backends.numpyro.scope import Scope
+from hmmc.backends.numpyro.executable import own_stream
 from hmmc.backends.numpyro.whitening import DENSE_SIZE, Whitening
 from hmmc.backends.sampling import Chains, Launch
-from hmmc.compiler.data.bound import Data
-from hmmc.compiler.evaluate import Evaluator
-from hmmc.compiler.ir import Model, Values
-
-_MOST_PORTABLE_STAYS = 10**8  # pairs of a first and a last row; a few seconds of work
-
-
-def log_likelihood(model: Model, data: Data, values: Values) -> float:
-    """By the generated module's own portable recursion, unless that would sum over too many stays."""
-    if model.durations and data.T * np.diff(data.starts).max() > _MOST_PORTABLE_STAYS:
-        from hmmc.backends.numba import chain, recursions
-
-        return float(recursions.log_likelihood(chain.build_chain(Evaluator(model), values, data)).sum())
-    source = print_program(model)
-    parameters = {p.ident: np.asarray(values[p.ident], dtype=float) for p in model.parameters}
-    arguments = on_device((parameters, program_arrays(Scope(model), data)))
-
-    def build() -> Callable[..., Any]:
-        from hmmc.backends.numpyro.potential import load_module
-
-        return load_module(source).log_likelihood
-
-    return float(Executable(f"log_likelihood {source}", build, *arguments)(*arguments))
 
 
 class NumPyroSampler:

@@ -40,7 +40,7 @@ class Whitening:
 
     def whiten(self, xs: NDArray[Any]) -> NDArray[Any]:
         """For one point or a row for each. An angle is taken the short way round from the centre."""
-        offsets = np.where(self.angles, _wrap(xs - self.centre), xs - self.centre)
+        offsets = np.where(self.angles, wrap(xs - self.centre), xs - self.centre)
         return offsets / self.scale if self.scale.ndim == 1 else np.linalg.solve(self.scale, offsets.T).T
 
     def pull_back(self, gradient: NDArray[Any]) -> NDArray[Any]:
@@ -67,7 +67,3 @@ def _shrunk_correlation(standard: NDArray[Any]) -> NDArray[Any]:
     noise = ((standard**2).T @ standard**2 / count - correlation**2)[apart].sum() / count
     share = np.clip(noise / max(np.sum(correlation**2), 1e-12), 5 / (count + 5), 1)
     return np.eye(size) + (1 - share) * correlation * count / (count + 5)
-
-
-def _wrap(angle: NDArray[Any]) -> NDArray[Any]:
-    return angle - 2 * np.pi * np.round(angle / (2 * np.pi))

@@ -7,11 +7,11 @@ import enumeration
 import numpy as np
 import pytest
 from numpyro_models import TABLE, TEXTS, checked
+from portable import log_likelihood
 from scipy import stats
 
 from hmmc.backends.numba.chain import build_chain
 from hmmc.backends.numpyro.density import LogDensity
-from hmmc.backends.numpyro.run import log_likelihood
 from hmmc.compiler.check.driver import check_text
 from hmmc.compiler.data.bind import bind
 from hmmc.compiler.evaluate import Evaluator

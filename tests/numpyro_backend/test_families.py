@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpyro import handlers
+from portable import log_likelihood
 
 from hmmc.backends.numpyro.potential import load_module
 from hmmc.backends.numpyro.program import print_program
-from hmmc.backends.numpyro.run import log_likelihood
 from hmmc.compiler.check.driver import check_text
 from hmmc.compiler.data.bind import bind
 

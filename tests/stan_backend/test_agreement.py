@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import portable
 import pytest
 from family_cases import CASES, Case
 from stan_cases import each, enumerated, load, simulated, stan_target
 
-from hmmc.backends.numpyro import run as numpyro_run
 from hmmc.backends.stan.data import program_data
 from hmmc.backends.stan.interface import Interface
 from hmmc.backends.stan.program import print_program
@@ -38,7 +38,7 @@ def test_log_likelihood_is_the_sum_over_every_path_and_numpyros(case):
     for values in each(batch):
         found = log_likelihood(model, data, values)
         assert found == pytest.approx(enumerated(model, data, values), rel=1e-8)
-        assert found == pytest.approx(numpyro_run.log_likelihood(model, data, values), rel=1e-8)
+        assert found == pytest.approx(portable.log_likelihood(model, data, values), rel=1e-8)
 
 
 def test_target_is_the_log_posterior_up_to_a_constant(case):
