@@ -6,6 +6,8 @@ from typing import Any, Final, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hmmc.compiler.families.circular import wrap
+
 DENSE_SIZE: Final = 100  # up to here a full matrix costs little, and warm-up can learn one
 
 
