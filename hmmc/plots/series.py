@@ -157,9 +157,11 @@ def forecast(
         panel.vlines(ahead["h"], low, high, color=FAINT, linewidth=2)
         panel.plot(ahead["h"], ahead[f"{name}_mean"], ".", color=INK)
         panel.set_ylabel(plain(name))
-    shares = ahead[[f"prob_{state}" for state in model.states]].to_numpy().T
+    so_far = recursions.smooth(best_chain(ensemble)).smoothed[:, past]
+    shares = np.c_[so_far, ahead[[f"prob_{state}" for state in model.states]].to_numpy().T]
     for share, top, colour in zip(shares, shares.cumsum(0), state_colours(model.K), strict=True):
-        chances.bar(ahead["h"], share, 1, top - share, color=colour)
+        chances.bar(np.r_[past - end + 1, ahead["h"]], share, 1, top - share, color=colour)
+    chances.axvline(0.5, color=INK, linewidth=0.8)
     chances.set(ylim=(0, 1), ylabel="probability")
     [chances, *axes][-1].set_xlabel("steps ahead")
     state_legend(figure, model)

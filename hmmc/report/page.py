@@ -48,7 +48,7 @@ def report(fit: "Fit") -> str:
         sections={title: pictures for title, pictures in sections.items() if pictures},
         occupancy=fit.occupancy(n=max(10, min(400, 20_000_000 // fit.data.T)))
         .round(3)
-        .to_string(index=False),
+        .to_string(),
         explanation=fit.model.explain(),
         source=fit.model.text,
     )
