@@ -80,9 +80,9 @@ def in_dynamax(case):
 LIBRARIES = {"hmmc": in_hmmc, "hmmlearn": in_hmmlearn, "dynamax": in_dynamax}
 
 
-def measure(case, rounds=5):
+def measure(case, rounds=11):
     """Seconds by task and library, after checking that all agree."""
-    from gradient import best_times
+    from gradient import best_times  # which also favours the peers
 
     calls, seconds = {name: prepare(case) for name, prepare in LIBRARIES.items()}, {}
     for task in calls["hmmc"]:

@@ -2,8 +2,8 @@
 
     python benchmarks/gradient.py [--only gaussian] [--K 3] [--T 20000] [--seed 0]
 
-hmmc's time includes its priors and its transforms; the peers are spared those. Times are CPU time, summed
-over threads, so that a peer which uses every core for one chain gains nothing by it.
+hmmc's time includes its priors and its transforms; the peers are spared those. Times are CPU time, on one
+core, as one chain has.
 """
 
 import argparse
@@ -15,10 +15,11 @@ import jax
 import numpy as np
 import pandas as pd
 from gradient_cases import SIZES
-from peers.scans import RECURSIONS, over_sequences
+from peers.scans import RECURSIONS, favour_the_peers, over_sequences
 
 import hmmc
 
+favour_the_peers()
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 

@@ -4,8 +4,17 @@ Each takes the start (K,), the matrix (K, K) or one for the move into each row (
 densities (T, K).
 """
 
+import os
+
 import jax
 import jax.numpy as jnp
+
+
+def favour_the_peers():
+    """Call before JAX computes. XLA then compiles each scan to one native loop, which by default it does only
+    for the smallest; that makes the peers up to 13 times faster. On one core, no idle thread counts."""
+    os.environ["XLA_FLAGS"] = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=10000000"
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 
 def scaled_scan(initial, transition, log_density):

@@ -15,9 +15,12 @@ from hmmc.compiler.simulate.outputs import steps_of_rows
 
 
 def state_column(model: Model, states: Array) -> Any:
-    """Positions from 0 as numbers from 1 or, where the states have names, as those."""
+    """Positions from 0 as numbers from 1 or, where the states have names, as those.
+
+    It takes over `states`, since a second array of a million rows would add a quarter to Viterbi's time.
+    """
     if model.states == tuple(str(k + 1) for k in range(model.K)):
-        return states + 1
+        return np.add(states, 1, out=states)
     return pd.Categorical.from_codes(states, pd.Index(model.states))
 
 

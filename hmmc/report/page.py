@@ -46,9 +46,7 @@ def report(fit: "Fit") -> str:
     return _template("page.html").render(
         _facts(fit),
         sections={title: pictures for title, pictures in sections.items() if pictures},
-        occupancy=fit.occupancy(n=max(10, min(400, 20_000_000 // fit.data.T)))
-        .round(3)
-        .to_string(),
+        occupancy=fit.occupancy(n=max(10, min(400, 20_000_000 // fit.data.T))).round(3).to_string(),
         explanation=fit.model.explain(),
         source=fit.model.text,
     )
