@@ -1,4 +1,4 @@
-"""Calibrates a model for each family and feature, and prints the table of docs/calibration.md.
+"""Calibrates a model for each family and feature, and prints a table of the results.
 
     python tests/calibration_suite.py [--backend stan] [NAME ...]
 

@@ -33,7 +33,10 @@ def decode(
     chain, kinds = best_chain(ensemble), [kind for kind in PARTS[1:] if kind in parts]
     columns: dict[str, Any] = {}
     if "state" in parts:
-        columns["state"] = tables.state_column(model, tables.in_table_order(data, recursions.viterbi(chain)))
+        path = tables.in_table_order(data, recursions.viterbi(chain))
+        columns["state"] = tables.state_column(
+            model, path, out=path
+        )  # a copy would add a quarter to the time
     if kinds:
         means = _probabilities(chain, kinds) if ensemble.size == 1 else _averages(ensemble, kinds)
         for kind, mean in zip(kinds, means, strict=True):

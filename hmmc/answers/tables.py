@@ -14,13 +14,10 @@ from hmmc.compiler.ir import Model
 from hmmc.compiler.simulate.outputs import steps_of_rows
 
 
-def state_column(model: Model, states: Array) -> Any:
-    """Positions from 0 as numbers from 1 or, where the states have names, as those.
-
-    It takes over `states`, since a second array of a million rows would add a quarter to Viterbi's time.
-    """
+def state_column(model: Model, states: Array, out: Array | None = None) -> Any:
+    """Positions from 0 as numbers from 1, written to `out` if it is given, or else as the states' names."""
     if model.states == tuple(str(k + 1) for k in range(model.K)):
-        return np.add(states, 1, out=states)
+        return np.add(states, 1, out=out)
     return pd.Categorical.from_codes(states, pd.Index(model.states))
 
 
