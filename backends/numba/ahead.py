@@ -17,7 +17,7 @@ from hmmc.backends.cache import cache_folder, content_key
 from hmmc.backends.cores import available_cores
 from hmmc.backends.numba import markov, scaled
 from hmmc.backends.numba.chain import Chain
-from hmmc.backends.numba.jit import identity, specialised
+from hmmc.backends.numba.jit import identity
 from hmmc.compiler.ir import Model
 
 
@@ -39,9 +39,6 @@ def compile_recursions(K: int, matrices: int) -> None:
         np.full((K, 1), 1 / K), np.full((K, K, matrices), 1 / K), np.zeros((K, 2)), np.array([0, 2])
     )
     markov.smoothed(chain)
-    matrix, rows = ("float64", 3 if matrices == 1 else 4), ("float64", 3)
-    arrays = matrix, ("float64", 2), ("int64", 1), rows, rows, rows, rows, matrix, ("float64", 4)
-    specialised(scaled.chain_gradient, (K,), arrays)
     markov.sample_paths(chain, np.random.default_rng(0), 1)
     _receipt(K, matrices).touch()
 

@@ -7,25 +7,38 @@ import math
 import sys
 from typing import Any
 
+from numpy.polynomial import Chebyshev, Polynomial
+
 from hmmc.backends.numba.jit import inline
-from hmmc.backends.numba.lanes import exponent_to_low_bits, low_bits_to_exponent, maximum, minimum, where
+from hmmc.backends.numba.lanes import (
+    exponent_to_low_bits,
+    low_bits_to_exponent,
+    maximum,
+    minimum,
+    spread,
+    where,
+)
 
 # ln 2 in two parts, the first with so few bits that its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _LOG2_E, _SQRT_2 = 1 / math.log(2), math.sqrt(2)
 _ROUNDER = 2.0**52 + 1023  # adding it rounds to a whole number, and leaves a float's exponent in the low bits
 _SMALLEST, _LARGEST = sys.float_info.min, sys.float_info.max
-_EXP_SERIES = tuple(1 / math.factorial(n) for n in range(2, 14))
+# (exp(x) - 1 - x) / x^2. Cut as a Chebyshev series, ten terms do the work of twelve of Taylor's.
+_TAYLOR = Polynomial([1 / math.factorial(n) for n in range(2, 16)])
+_EXP_SERIES = tuple(
+    _TAYLOR.convert([-0.35, 0.35], Chebyshev).truncate(10).convert(kind=Polynomial).coef.tolist()
+)
 _ATANH_SERIES = tuple(2 / n for n in range(3, 23, 2))
 
 
 @inline
 def _polynomial(x: Any, coefficients: tuple[float, ...]) -> Any:
-    """Horner's rule on an even number of coefficients, taken in pairs to halve the chain of steps."""
-    value, square = coefficients[-2] + coefficients[-1] * x, x * x
+    """Horner's rule on an even number of coefficients, in two halves that do not wait for each other."""
+    even, odd, square = spread(coefficients[-2]), spread(coefficients[-1]), x * x
     for n in range(len(coefficients) - 4, -1, -2):
-        value = value * square + (coefficients[n] + coefficients[n + 1] * x)
-    return value
+        even, odd = even * square + coefficients[n], odd * square + coefficients[n + 1]
+    return even + odd * x
 
 
 @inline

@@ -76,7 +76,7 @@ def call(
     """
     given = {i: result for i, result in enumerate(results) if not isinstance(result, jax.ShapeDtypeStruct)}
     shapes = [jax.ShapeDtypeStruct(result.shape, result.dtype) for result in results]
-    buffers = tuple((str(b.dtype), len(b.shape)) for b in (*map(jax.typeof, arguments), *shapes))
+    buffers = tuple((b.dtype.str, len(b.shape)) for b in (*map(jax.typeof, arguments), *shapes))
     form = sizes, buffers, len(arguments), only_if is not None
     name = f"hmmc_{kernel.__name__}_{content_key(identity(kernel.py_func), str(form))}"
     Target(name, Reference.to(kernel), *form).register()

@@ -63,7 +63,7 @@ def run(function: Any, *arrays: NDArray[Any], sizes: tuple[int, ...] = ()) -> No
     """Calls `function(*sizes, *arrays)` from Python, with the machine code that `ffi.call` would use."""
     if not all(array.flags.c_contiguous for array in arrays):
         raise ValueError(f"{function.__name__} takes C-contiguous arrays")
-    kinds = tuple((str(array.dtype), array.ndim) for array in arrays)
+    kinds = tuple((array.dtype.str, array.ndim) for array in arrays)
     specialised(function, sizes, kinds).entry_point(*sizes, *arrays)
 
 

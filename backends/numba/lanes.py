@@ -134,6 +134,12 @@ def total(builder: Any, x: Any) -> Any:
     return builder.extract_element(x, _POSITIONS.element(0))
 
 
+@_operation((_MASK,), types.boolean)
+def in_any_lane(builder: Any, condition: Any) -> Any:
+    bits = builder.bitcast(condition, ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
 @_operation((VECTOR, VECTOR), VECTOR)
 def from_previous_lane(builder: Any, x: Any, first: Any) -> Any:
     return builder.shuffle_vector(x, first, _POSITIONS([LANES, *range(LANES - 1)]))

@@ -24,18 +24,24 @@ class _Lanes(NamedTuple):
 
 
 class _Filter(NamedTuple):
-    """The results of a forward pass."""
+    """The results of `scaled.forward`."""
 
-    predicted: NDArray[Any]
+    density: NDArray[Any]
     filtered: NDArray[Any]
     scales: NDArray[Any]
+
+
+class _LogFilter(NamedTuple):
+    predicted: NDArray[Any]  # (K, T) log probabilities
+    filtered: NDArray[Any]
+    evidence: NDArray[Any]  # (T,): each row's log density given the earlier ones
 
 
 def log_likelihood(chain: Chain) -> NDArray[Any]:
     lanes = _in_lanes(chain)
     weights = _scaled_filter(lanes, floor=1.0)
     if _scaled_smoothing(lanes, weights, into=lanes.log_density) is None:
-        return _by_sequence(chain, _log_filter(chain).scales)
+        return _by_sequence(chain, _log_filter(chain).evidence)
     return _by_sequence(chain, _evidence(chain, weights))
 
 
@@ -116,7 +122,7 @@ def sample_paths(chain: Chain, rng: np.random.Generator, n: int) -> NDArray[Any]
 
 
 def first_impossible_row(chain: Chain) -> int | None:
-    impossible = np.flatnonzero(~(_log_filter(chain).scales > -np.inf))
+    impossible = np.flatnonzero(~(_log_filter(chain).evidence > -np.inf))
     return int(impossible[0]) if impossible.size else None
 
 
@@ -144,16 +150,10 @@ def _scaled_smoothing(
 ) -> NDArray[Any] | None:
     """None if scaling cannot give it."""
     smoothed, inexact = np.empty_like(lanes.log_density) if into is None else into, np.empty(1, bool)
-    results = smoothed, np.empty(1), inexact
-    run(
-        scaled.backward,
-        lanes.transition,
-        lanes.role,
-        lanes.which,
-        *weights,
-        *results,
-        sizes=smoothed.shape[1:2],
-    )
+    known, K = (lanes.transition, lanes.role, lanes.which, *weights), smoothed.shape[1]
+    run(scaled.backward, *known, smoothed, sizes=(K,))
+    unwanted = np.empty((1, K, LANES)), lanes.transition[:0], np.empty((2, K, scaled.BLOCK, LANES))
+    run(scaled.expectations, *known, smoothed, np.empty(1), inexact, *unwanted, sizes=(K,))
     return None if inexact[0] else smoothed
 
 
@@ -170,13 +170,12 @@ def _evidence(chain: Chain, weights: _Filter) -> NDArray[Any]:
     return from_lanes(weights.scales[:, 0] - np.log(weights.scales[:, 1]), chain.starts[-1])
 
 
-def _log_filter(chain: Chain) -> _Filter:
-    """Log probabilities (K, T), and each row's log density given the earlier ones."""
+def _log_filter(chain: Chain) -> _LogFilter:
     K, T = chain.log_density.shape
     predicted, filtered, evidence = np.empty((1, K, T)), np.empty((1, K, T)), np.empty((1, 1, T))
     initial = _initial_by_row(chain)[None]
     run(log_space.forward, initial, *_as_one_step(chain), predicted, filtered, evidence, np.empty((2, K)))
-    return _Filter(predicted[0], filtered[0], evidence[0, 0])
+    return _LogFilter(predicted[0], filtered[0], evidence[0, 0])
 
 
 def _log_smoothing(chain: Chain, log_so_far: NDArray[Any]) -> NDArray[Any]:

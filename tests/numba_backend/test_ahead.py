@@ -42,8 +42,7 @@ def test_the_process_fills_the_cache_once(started):
 @pytest.mark.parametrize("matrices", [1, 2])
 def test_a_gradient_needs_the_very_kernels_that_are_compiled_ahead(monkeypatch, matrices):
     compiled, specialised = set(), jit.specialised
-    for module in jit, ahead:
-        monkeypatch.setattr(module, "specialised", lambda *form: compiled.add(form) or specialised(*form))
+    monkeypatch.setattr(jit, "specialised", lambda *form: compiled.add(form) or specialised(*form))
     ahead.compile_recursions(2, matrices)
     chain = random_chain(2, [20])
     chain = replace(chain, transition=np.full((2, 2, 1 if matrices == 1 else 20), 0.5))

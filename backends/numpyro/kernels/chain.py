@@ -24,14 +24,14 @@ def value_and_gradient(
     arguments, run = (initial, transition, log_density, role, which), partial(ffi.call, sizes=(K,))
 
     results = [floats(N, K, LANES), floats(N + 1, K, LANES), floats(N, 2, LANES)]
-    predicted, filtered, scales = run(scaled.forward, results, *arguments, np.ones(1))
-    known = transition, role, which, predicted, filtered
-    results = [floats(N, K, LANES), floats(1), jax.ShapeDtypeStruct((1,), bool)]
-    smoothed, value, inexact = run(scaled.backward, results, *known, scales)
-    results = [floats(*initial.shape), floats(*transition.shape), floats(2, K, scaled.BLOCK, LANES)]
-    d_initial, d_transition, _ = run(scaled.chain_gradient, results, *known, smoothed)
+    density, filtered, scales = run(scaled.forward, results, *arguments, np.ones(1))
+    known = transition, role, which, density, filtered, scales
+    (messages,) = run(scaled.backward, [floats(N, K, LANES)], *known)
+    results = [messages, floats(1), jax.ShapeDtypeStruct((1,), bool)]
+    results += [floats(*initial.shape), floats(*transition.shape), floats(2, K, scaled.BLOCK, LANES)]
+    smoothed, value, inexact, d_initial, d_transition, _ = run(scaled.expectations, results, *known)
 
-    replaced = [value, smoothed, d_initial, d_transition, predicted, filtered, scales, floats(2, K)]
+    replaced = [value, smoothed, d_initial, d_transition, density, filtered, scales, floats(2, K)]
     value, smoothed, d_initial, d_transition, *_ = ffi.call(
         log_space.gradient, replaced, *arguments, only_if=inexact
     )

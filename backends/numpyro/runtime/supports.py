@@ -136,8 +136,8 @@ class Simplex(Transform):
         self.spare = 1 - self.floor.sum(axis=-1, keepdims=True)
 
     def log_shares(self, x: Any) -> Any:
-        log_odds = jnp.where(self.reference, 0.0, -jnp.inf).at[np.nonzero(self.free)].set(x)
-        return jax.nn.log_softmax(log_odds)
+        log_odds = jnp.where(self.reference, 0.0, -jnp.inf)
+        return jax.nn.log_softmax(log_odds.at[np.nonzero(self.free)].set(x, unique_indices=True))
 
     def __call__(self, x: Any) -> Any:
         return jnp.where(self.allowed, self.floor + self.spare * jnp.exp(self.log_shares(x)), 0.0)
