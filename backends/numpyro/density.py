@@ -9,6 +9,7 @@ from itertools import accumulate, pairwise, product
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -120,12 +121,10 @@ class LogDensity:
         Without `prior`, their domains and bounds still hold. Threads may call this at once.
         """
         packed = self._packed_at(x, prior, jacobian)
-        if not np.isfinite(packed).all():
-            return -math.inf, np.zeros(self.size)
-        return float(packed[0]), packed[1:]
+        return packed.item(1), packed[2:]
 
     def log_likelihood(self, x: ArrayLike) -> float:
-        return float(self._packed_at(x, False, False)[0])
+        return self._packed_at(x, False, False).item(0)
 
     def _packed_at(self, x: ArrayLike, prior: bool, jacobian: bool) -> NDArray[Any]:
         x = np.asarray(x, dtype=float)
@@ -188,8 +187,14 @@ def _effects(model: Model) -> list[Parameter]:
 
 
 def _packed(potential: "Potential") -> Callable[..., Any]:
-    """The value and then the gradient in one array, since each result costs a transfer."""
-    return lambda x, flags, arrays: jax.numpy.hstack(potential.value_and_grad(x, *flags, arrays))
+    """The value, and then it and the gradient made finite, in one array since each costs a transfer."""
+
+    def evaluate(x: Any, flags: Any, inputs: Inputs) -> Any:
+        both = jnp.hstack(potential.value_and_grad(x, *flags, inputs))
+        nowhere = np.r_[-np.inf, np.zeros(len(x))]
+        return jnp.hstack([both[0], jnp.where(jnp.isfinite(both).all(), both, nowhere)])
+
+    return evaluate
 
 
 def _slices(sizes: list[int]) -> list[slice]:

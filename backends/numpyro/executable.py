@@ -14,7 +14,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,11 @@ class Executable:
 
     def __call__(self, *arguments: Any) -> Any:
         with jax.enable_x64(True):
-            return self._compiled.result()(*arguments)
+            return self._program(*arguments)
+
+    @cached_property
+    def _program(self) -> Any:
+        return self._compiled.result()
 
 
 def own_stream() -> contextlib.AbstractContextManager[Any]:
