@@ -1,6 +1,6 @@
 """Times each command as a process, with an empty cache and then a full one, on a Gaussian HMM with K = 3.
 
-python benchmarks/commands.py [--T 1000 10000] [--seed 0]
+python benchmarks/commands.py [--T 1000 10000 100000] [--seed 0]
 """
 
 import argparse
@@ -26,15 +26,16 @@ WITH_DATA = [
     "fit model.hmm y.csv --seed {seed} -o fit.nc",
     "decode fit.nc",
     "forecast fit.nc --horizon 20",
+    "compare fit.nc fit.nc",
     "report fit.nc -o report.html",
 ]
 
 
 def measure(command, T="", seed=0):
     with tempfile.TemporaryDirectory() as cache:
-        cold, *warm = (
-            run(*HMMC, *command.format(T=T, seed=seed).split(), HMMC_CACHE=cache) for _ in range(3)
-        )
+        words = *HMMC, *command.format(T=T, seed=seed).split()
+        cold = run(*words, HMMC_CACHE=cache)
+        warm = [run(*words, HMMC_CACHE=cache) for _ in range(3 if cold.seconds < 2 else 1)]
     name = " ".join(word for word in command.split() if word.isalpha())
     best = min(warm, key=lambda done: done.seconds)
     return f"{name:<16}{T:>9}{cold.seconds:8.2f}{best.seconds:8.2f}{best.megabytes:7.0f}"
@@ -42,7 +43,7 @@ def measure(command, T="", seed=0):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--T", type=int, nargs="*", default=[1000, 10_000])
+    parser.add_argument("--T", type=int, nargs="*", default=[1000, 10_000, 100_000])
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print(f"{'seconds':<16}{'T':>9}{'cold':>8}{'warm':>8}{'MB':>7}")

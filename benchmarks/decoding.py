@@ -4,15 +4,19 @@
 
 Each starts from the observations and computes its own densities. hmmc's time is that of `Model.decode`,
 with its checks of the data and its DataFrame. Times are CPU time. `--memory` instead decodes with that many
-draws, and gives the peak memory of the process.
+draws, and gives the memory that this adds.
 """
 
 import argparse
-import resource
 import time
 from dataclasses import dataclass, replace
 
+import jax
 import numpy as np
+from dynamax.hidden_markov_model import hmm_posterior_mode, hmm_smoother
+from gradient import Result
+from hmmlearn.hmm import GaussianHMM
+from processes import added_megabytes
 
 import hmmc
 from hmmc.answers.decoding import decode
@@ -51,8 +55,6 @@ def in_hmmc(case):
 
 
 def in_hmmlearn(case):
-    from hmmlearn.hmm import GaussianHMM
-
     K, rows = len(case.means), case.y[:, None]
     model = GaussianHMM(K, implementation="scaling")
     model.startprob_, model.transmat_ = case.initial, case.transition
@@ -61,11 +63,6 @@ def in_hmmlearn(case):
 
 
 def in_dynamax(case):
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
-    from dynamax.hidden_markov_model import hmm_posterior_mode, hmm_smoother
-
     def inputs(y):
         return case.initial, case.transition, jax.scipy.stats.norm.logpdf(y[:, None], case.means, 1.1)
 
@@ -80,24 +77,19 @@ def in_dynamax(case):
 LIBRARIES = {"hmmc": in_hmmc, "hmmlearn": in_hmmlearn, "dynamax": in_dynamax}
 
 
-def measure(case, rounds=11):
-    """Seconds by task and library, after checking that all agree."""
-    from gradient import best_times  # which also favours the peers
-
-    calls, seconds = {name: prepare(case) for name, prepare in LIBRARIES.items()}, {}
+def measure(case):
+    """A result for each task, after checking that all agree."""
+    calls = {name: prepare(case) for name, prepare in LIBRARIES.items()}
     for task in calls["hmmc"]:
         for each in calls.values():
             np.testing.assert_allclose(each[task](), calls["hmmc"][task](), atol=1e-7)
-        seconds[task] = best_times({name: each[task] for name, each in calls.items()}, rounds)
-    return seconds
+        yield Result.of(task, len(case.means), len(case.y), {name: calls[name][task] for name in calls})
 
 
-def peak_memory(case, draws):
-    """In bytes, of this process, after decoding."""
+def decode_draws(case, draws):
     model = case.free_model
     values = {name: np.repeat(value[None], draws, axis=0) for name, value in case.values.items()}
     decode(Ensemble.of(model.ir, model.bind(case.y), values, case.values))
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def main():
@@ -110,12 +102,10 @@ def main():
     case = gaussian(options.K, options.T, options.seed)
     if options.memory:
         start = time.process_time()
-        print(f"{peak_memory(case, options.memory) / 1e6:.0f} MB, {time.process_time() - start:.1f} s")
+        megabytes = added_megabytes(lambda: decode_draws(case, options.memory))
+        print(f"{megabytes:.0f} MB, {time.process_time() - start:.1f} s")
         return
-    print(f"{'ms':<10}{''.join(f'{name:>10}' for name in LIBRARIES)}  speed-up")
-    for task, seconds in measure(case).items():
-        own, *peers = seconds.values()
-        print(f"{task:<10}{''.join(f'{1e3 * s:10.1f}' for s in seconds.values())}{min(peers) / own:9.1f}x")
+    print(Result.header(*list(LIBRARIES)[1:]), *measure(case), sep="\n")
 
 
 if __name__ == "__main__":

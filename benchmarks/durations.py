@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from gradient import Result, best_times, check_agreement
+from gradient import Result, check_agreement
 from jax.scipy import stats
 
 import hmmc
@@ -71,7 +71,7 @@ def measure(T=5000, seed=0):
     peer = partial(jax.jit(jax.value_and_grad(shifting_scan)), *jax.device_put((VALUES, y)))
     check_agreement(density, x, *peer(), rng)
     calls = {"hmmc": partial(density.value_and_grad, x), "scan": lambda: jax.block_until_ready(peer())}
-    return Result("durations", 3, T, best_times(calls))
+    return Result.of("durations", 3, T, calls)
 
 
 def main():
@@ -79,7 +79,7 @@ def main():
     parser.add_argument("--T", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    print(f"{'ns per row':<22}  K{'T':>9}{'hmmc':>10}{'scan':>10}   speed-up")
+    print(Result.header("scan"))
     print(measure(options.T, options.seed))
 
 

@@ -3,7 +3,7 @@
     python benchmarks/gradient.py [--only gaussian] [--K 3] [--T 20000] [--seed 0]
 
 hmmc's time includes its priors and its transforms; the peers are spared those. Times are CPU time, on one
-core, as one chain has.
+core, as one chain has. Memory is what one call adds to the process at its peak.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from gradient_cases import SIZES
 from peers.scans import RECURSIONS, favour_the_peers, over_sequences
+from processes import added_megabytes
 
 import hmmc
 
@@ -30,6 +31,11 @@ class Result:
     K: int
     T: int
     seconds: dict[str, float]  # for hmmc and each peer
+    megabytes: dict[str, float]
+
+    @classmethod
+    def of(cls, case, K, T, calls):
+        return cls(case, K, T, best_times(calls), {name: added_megabytes(calls[name]) for name in calls})
 
     @property
     def speedup(self):
@@ -38,11 +44,13 @@ class Result:
 
     @staticmethod
     def header(*peers):
-        return f"{'ns per row':<22}  K{'T':>9}{''.join(f'{name:>10}' for name in ('hmmc', *peers))}  speed-up"
+        names = "".join(f"{name:>10}" for name in ("hmmc", *peers))
+        return f"{'ns per row':<22}  K{'T':>9}{names}  speed-up      MB:{names}"
 
     def __str__(self):
         times = "".join(f"{1e9 * seconds / self.T:10.1f}" for seconds in self.seconds.values())
-        return f"{self.case:<22}{self.K:>3}{self.T:>9}{times}{self.speedup:9.1f}x"
+        memory = "".join(f"{megabytes:10.1f}" for megabytes in self.megabytes.values())
+        return f"{self.case:<22}{self.K:>3}{self.T:>9}{times}{self.speedup:9.1f}x{'':9}{memory}"
 
 
 def best_times(calls, rounds=7, batch_seconds=0.02):
@@ -95,7 +103,7 @@ def measure(make_case, K, T, seed=0):
         peer = jax.jit(jax.value_and_grad(partial(peer_likelihood, case, recursion)))
         check_agreement(density, x, *peer(*arguments), rng)
         calls[name] = lambda peer=peer: jax.block_until_ready(peer(*arguments))
-    return Result(make_case.__name__, K, T, best_times(calls))
+    return Result.of(make_case.__name__, K, T, calls)
 
 
 def main():

@@ -1,11 +1,14 @@
-"""Runs a process, and measures its time on the clock and its peak memory."""
+"""Measures the time on the clock and the peak memory of a process, and the memory of a call. For Linux."""
 
+import ctypes
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 HMMC = [sys.executable, "-m", "hmmc"]
 
@@ -30,3 +33,16 @@ def run(*words, **environment):
         if process.returncode:
             raise RuntimeError(f"{words} failed:\n{errors.read()[-2000:]}")
         return Finished(seconds, usage.ru_maxrss / 1024, output.read())
+
+
+def added_megabytes(call):
+    """How far one call raises this process's memory."""
+
+    def peak():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse what earlier ones have freed
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak()
+    call()
+    return peak() - before

@@ -12,7 +12,17 @@ from pathlib import Path
 
 from processes import run
 
-NAMES = ["gradient", "durations", "stan_gradient", "fit", "decoding", "mle", "calibration", "commands"]
+NAMES = [
+    "gradient",
+    "durations",
+    "stan_gradient",
+    "fit",
+    "decoding",
+    "mle",
+    "calibration",
+    "commands",
+    "calls",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
