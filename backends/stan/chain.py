@@ -68,6 +68,7 @@ def markov_statements(interface: Interface, total: str) -> list[str]:
         function=_recursion(model),
         initial=initial,
         per_sequence=per_sequence,
+        top=interface.names.inner().claim("top"),
         total=total,
     )
     return paragraphs([transition + shared, recursion])

@@ -92,6 +92,15 @@ model {
     Gamma[1, k] = transition[k]';
   }
 
+  // A row whose densities could overflow or underflow is shifted so that its largest is 1.
+  for (t in 1:T) {
+    real top = max(col(log_density, t));
+    if (top > 100 || top < -100) {
+      target += top;
+      log_density[:, t] = is_inf(top) ? rep_vector(0, K) : col(log_density, t) - top;
+    }
+  }
+
   // The hidden states are summed out, one sequence at a time.
   for (seq in 1:S) {
     int first = start[seq];

@@ -26,6 +26,16 @@ functions {
     return result;
   }
 
+  // Whether some state that is possible at this row has a move in `into`.
+  int can_enter(vector predicted, vector log_density, vector into) {
+    for (i in 1:rows(into)) {
+      if (into[i] > 0 && predicted[i] > 0 && !is_inf(log_density[i])) {
+        return 1;
+      }
+    }
+    return 0;
+  }
+
   // log(p), with a finite gradient at p = 0.
   real safe_log(real p) {
     if (p <= 0) {
@@ -85,32 +95,36 @@ functions {
   // as no state is improbable enough for an underflow to matter, and logs from there on.
   real forward(matrix log_density, array[] matrix Gamma, vector initial, int first, int last) {
     int K = rows(initial);
+    matrix[K, last - first] density = exp(block(log_density, 1, first, K, last - first));
     vector[K] predicted = initial;
     vector[K] joint;
     vector[K] next;
     real log_scale = 0;
     for (t in first:last - 1) {
-      real top = max(col(log_density, t));
-      if (is_inf(top)) {
-        return top;
-      }
-      int extreme = abs(top) > 100;
+      int m = size(Gamma) > 1 ? t + 1 : 1;
       for (k in 1:K) {
-        joint[k] = predicted[k] * exp(extreme ? log_density[k, t] - top : log_density[k, t]);
+        joint[k] = predicted[k] * density[k, t - first + 1];
       }
-      for (k in 1:K) {
-        next[k] = dot_product(joint, col(Gamma[size(Gamma) > 1 ? t + 1 : 1], k));
-      }
-      if (min(next) < 1e-200) {
-        return log_scale + log_forward(log_density, Gamma, predicted, t, last);
-      }
-      if (extreme) {
-        log_scale += top;
+      for (j in 1:K) {
+        real reach = joint[1] * Gamma[m, 1, j];
+        for (i in 2:K) {
+          if (Gamma[m, i, j] > 0) {
+            reach = fma(joint[i], Gamma[m, i, j], reach);
+          }
+        }
+        if (reach < 1e-200 && can_enter(predicted, col(log_density, t), col(Gamma[m], j))) {
+          return log_scale + log_forward(log_density, Gamma, predicted, t, last);
+        }
+        next[j] = reach;
       }
       predicted = next;
-      if (max(next) < 1e-50 || max(next) > 1e50) {
-        log_scale += log(max(next));
-        predicted /= max(next);
+      real top = max(next);
+      if (top == 0) {
+        return negative_infinity();
+      }
+      if (top < 1e-50 || top > 1e50) {
+        log_scale += log(top);
+        predicted /= top;
       }
     }
     return log_scale + log_forward(log_density, Gamma, predicted, last, last);
@@ -164,6 +178,15 @@ model {
   array[1] matrix[K, K] Gamma;
   for (k in 1:K) {
     Gamma[1, k] = transition[k]';
+  }
+
+  // A row whose densities could overflow or underflow is shifted so that its largest is 1.
+  for (t in 1:T) {
+    real top = max(col(log_density, t));
+    if (top > 100 || top < -100) {
+      target += top;
+      log_density[:, t] = is_inf(top) ? rep_vector(0, K) : col(log_density, t) - top;
+    }
   }
 
   // The hidden states are summed out, one sequence at a time.
