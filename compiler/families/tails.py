@@ -27,6 +27,11 @@ from hmmc.compiler.symbols import Expr
 # more than two digits, so a fixed depth reaches float64's precision.
 _FAR = Float(1e-100)
 _DEPTH = 7
+# One less a probability keeps ten digits down to here. A deeper fraction has as many from here on.
+_THIN = Float(1e-6)
+_BETA_DEPTH = 10
+# Boost, which SciPy and Stan call, sums binomial terms for two whole shapes, and loses digits if one is huge.
+_NOT_WHOLE = Float(1 + 1e-14)
 _ARC_NODES = 24
 
 
@@ -101,8 +106,8 @@ class LogBetaIncFar(Composite):
         def denominator(n: int) -> Expr:
             return n + n * (b - n) * x / (a + 2 * n - 1) + (a + n) * (gap + n * (1 + rest)) / (a + 2 * n + 1)
 
-        fraction = denominator(_DEPTH)
-        for n in range(_DEPTH, 0, -1):
+        fraction = denominator(_BETA_DEPTH)
+        for n in range(_BETA_DEPTH, 0, -1):
             numerator = (a + n - 1) * (a + b + n - 1) * n * (b - n) * x**2 / (a + 2 * n - 1) ** 2
             fraction = (denominator(n - 1) if n > 1 else a * gap / (a + 1)) + numerator / fraction
         return -a * Log1p(rest / x) - b * Log1p(x / rest) - LogBeta(a, b) - log(fraction)
@@ -113,11 +118,14 @@ class LogBetaIncInside(Composite):
 
     @staticmethod
     def formula(a: Expr, b: Expr, x: Expr, rest: Expr) -> Expr:
-        direct = BetaInc(a, b, x)
-        # Close to 1, x has lost digits that `rest` still has.
-        value = where(direct < _FAR, 1, where(rest < direct, 1 - BetaInc(b, a, rest), direct))
-        x, rest = where(direct < _FAR, x, a / (a + b + 1) / 100), where(direct < _FAR, rest, 1)
-        return where(direct < _FAR, LogBetaIncFar(a, b, x, rest), log(value))
+        # Close to 1, x has lost digits that `rest` still has, and the logarithm's slope magnifies the loss.
+        direct, from_rest = BetaInc(a, b * _NOT_WHOLE, x), 1 - BetaInc(b * _NOT_WHOLE, a, rest)
+        gap = a * rest - b * x + 1
+        slope = sympy.Max(gap, 1) / rest
+        far = (direct < _FAR) | ((from_rest < _THIN) & (slope * _THIN > 1) & (gap > 10))
+        value = where(far, 1, where((rest < x) & (direct * slope > 1), from_rest, direct))
+        x, rest = where(far, x, a / (a + b + 1) / 100), where(far, rest, 1)
+        return where(far, LogBetaIncFar(a, b, x, rest), log(value))
 
 
 class LogBetaInc(Composite):

@@ -224,38 +224,20 @@ def summed(log_pmf, counts, *args):
             [10, 2],
             lambda: beta_ratio(9001, 2, mp.mpf(10) / 12),
         ),
-        (
-            formula.log_cdf,
-            "NegativeBinomialLocation",
-            3,
-            [5, 1e13],
-            lambda: summed(negative_binomial, range(4), 5, 1e13),
-        ),
-        (
-            formula.log_cdf,
-            "NegativeBinomialLocation",
-            3,
-            [500, 1e13],
-            lambda: summed(negative_binomial, range(4), 500, 1e13),
-        ),
-        (
-            formula.log_cdf,
-            "NegativeBinomialLocation",
-            3,
-            [50, 2e8],
-            lambda: summed(negative_binomial, range(4), 50, 2e8),
-        ),
-        (
-            formula.log_survival,
-            "NegativeBinomialLocation",
-            400,
-            [5, 2e8],
-            lambda: summed(negative_binomial, range(401, 430), 5, 2e8),
-        ),
     ],
 )
 def test_far_tails(function, name, y, args, exact):
-    assert at(function, density(name, *args), y)[0] == pytest.approx(float(mp.log(exact())), rel=1e-9)
+    assert at(function, density(name, *args), y)[0] == pytest.approx(float(mp.log(exact())), rel=1e-10)
+
+
+@pytest.mark.parametrize("phi", [1e6, 2e8, 1e13, 1e17])
+@pytest.mark.parametrize(("y", "mu"), [(3, 5), (400, 5), (1, 30), (28, 30), (3, 50), (3, 500), (392, 500)])
+def test_both_tails_of_a_negative_binomial_that_is_nearly_poisson(y, mu, phi):
+    law = density("NegativeBinomialLocation", mu, phi)
+    below = summed(negative_binomial, range(y + 1), mu, phi)
+    above = 1 - below if below < 0.9 else summed(negative_binomial, range(y + 1, y + 30), mu, phi)
+    for function, exact in ((formula.log_cdf, below), (formula.log_survival, above)):
+        assert at(function, law, y)[0] == pytest.approx(float(mp.log(exact)), rel=1e-10)
 
 
 @pytest.mark.parametrize("kappa", [0.0, 0.5, 17, 19, 40, 700, 1e6])
@@ -303,5 +285,5 @@ def test_symbolic_derivatives_match_jax(name):
         dict(zip([*refs, Y], np.array([*args, y]), strict=True)),
     )
     value, gradient = value_and_gradient(formula.log_density, name, y, args)
-    assert program(functions.inline(expr))(known.get) == pytest.approx(value)
+    assert program(expr)(known.get) == pytest.approx(value)
     assert_allclose([program(sympy.diff(expr, ref))(known.get) for ref in refs], gradient, rtol=1e-10)
