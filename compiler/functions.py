@@ -3,7 +3,7 @@
 A formula holds numbers (infinities and NaN too), `+ * **`, `exp log sin cos atan Abs Max Min`,
 `Piecewise` on relations joined by `And` and `Or`, and two kinds of `Function`. A printer maps each of
 `PRIMITIVES` to its own library. A `Composite` has a body in the same language, which a printer emits
-as a helper or inlines. Those for distribution functions are in `families/tails.py`.
+as a helper or inlines. Those that only families need are in `families/expansions.py` and `tails.py`.
 
 JAX differentiates the branch of a `Piecewise` that is not taken, and zero times infinity is NaN. So
 wherever a branch could overflow or leave its domain, its input is first replaced by a harmless one.
@@ -171,7 +171,7 @@ class BetaInc(Primitive):
         if argindex != 3:
             raise ArgumentIndexError(self, argindex)
         a, b, x = self.args
-        return exp((a - 1) * log(x) + (b - 1) * Log1p(-x) - LogBeta(a, b))
+        return exp((a - 1) * log(x) + (b - 1) * Log1p(-x) + LogGamma(a + b) - LogGamma(a) - LogGamma(b))
 
 
 PRIMITIVES: tuple[type[Primitive], ...] = tuple(Primitive.__subclasses__())
@@ -192,14 +192,9 @@ class Composite(Function):
         """In terms of `parameters`. It repeats subexpressions, so pass it through `sympy.cse`."""
         return cls.formula(*cls.parameters())
 
-    def inlined(self) -> Expr:
-        return self._applied(self.body())
-
     def fdiff(self, argindex: int = 1) -> Expr:
-        return self._applied(self.body().diff(self.parameters()[argindex - 1]))
-
-    def _applied(self, expr: Expr) -> Expr:
-        return expr.xreplace(dict(zip(self.parameters(), self.args, strict=True)))
+        slope = self.body().diff(self.parameters()[argindex - 1])
+        return slope.xreplace(dict(zip(self.parameters(), self.args, strict=True)))
 
     def _eval_evalf(self, precision: int) -> None:
         return None
@@ -211,11 +206,6 @@ def composites_in(*exprs: Expr) -> list[type[Composite]]:
     for composite in sorted({call.func for e in exprs for call in e.atoms(Composite)}, key=str):
         found += [*composites_in(composite.body()), composite]
     return list(dict.fromkeys(found))
-
-
-def inline(expr: Expr) -> Expr:
-    """The expression in primitives alone."""
-    return expr.replace(lambda e: isinstance(e, Composite), lambda call: inline(call.inlined()))
 
 
 class SafeLog(Composite):
@@ -289,79 +279,6 @@ class LogPhi(Composite):
         near, far = where(z < -30, 0, z), where(z < -30, -z, 30)
         series = polynomial(far**-2, [1, -1, 3, -15, 105, -945, 10395])
         return where(z < -30, log(series / far) - far**2 / 2 - log(2 * pi) / 2, log(Phi(near)))
-
-
-class StirlingSeries(Composite):
-    """lgamma(x) less Stirling's approximation, for x of 8 or more."""
-
-    @staticmethod
-    def formula(x: Expr) -> Expr:
-        terms = [sympy.bernoulli(n) / (n * (n - 1)) for n in range(2, 16, 2)]
-        return polynomial(x**-2, terms) / x
-
-
-class StirlingError(Composite):
-    """lgamma(x) less Stirling's approximation; differences of this lose no digits at large x."""
-
-    @staticmethod
-    def formula(x: Expr) -> Expr:
-        small, large = where(x < 8, x, 8), where(x < 8, 8, x)
-        plain = LogGamma(small) - (small - HALF) * log(small) + small - log(2 * pi) / 2
-        return where(x < 8, plain, StirlingSeries(large))
-
-
-class LogRisingRatio(Composite):
-    """lgamma(x + n) - lgamma(x) - n log(x), which vanishes as x grows."""
-
-    @classmethod
-    def eval(cls, x: Expr, n: Expr) -> Expr:
-        return sympy.S.Zero if n.is_zero else None
-
-    @staticmethod
-    def formula(x: Expr, n: Expr) -> Expr:
-        # Eight steps up, Stirling's series holds for every x: no branch, and no slow lgamma per row.
-        steps, far = sympy.Mul(*(1 + n / (x + j) for j in range(8))), x + 8
-        series = StirlingSeries(far + n) - StirlingSeries(far)
-        return (far + n - HALF) * Log1p(n / far) + n * (Log1p(8 / x) - 1) + series - log(steps)
-
-
-class LogBeta(Composite):
-    """The log of the beta function, accurate when either shape is huge."""
-
-    @staticmethod
-    def formula(a: Expr, b: Expr) -> Expr:
-        errors = StirlingError(a) + StirlingError(b) - StirlingError(a + b)
-        return errors + log(2 * pi * (1 / a + 1 / b)) / 2 - a * Log1p(b / a) - b * Log1p(a / b)
-
-
-class LogChoose(Composite):
-    """The log of the binomial coefficient, or -inf where k exceeds n."""
-
-    @staticmethod
-    def formula(n: Expr, k: Expr) -> Expr:
-        return where(k > n, -oo, -log(n + 1) - LogBeta(k + 1, sympy.Abs(n - k) + 1))
-
-
-class LogBelowTangent(Composite):
-    """log(1 + d) - d, given log(1 + d); a series takes over where the two would cancel."""
-
-    @staticmethod
-    def formula(d: Expr, log_ratio: Expr) -> Expr:
-        near = sympy.Abs(d) < Rational(1, 100)
-        small = where(near, d, 0)
-        series = small**2 * polynomial(small, [Rational((-1) ** (n + 1), n) for n in range(2, 9)])
-        return where(near, series, log_ratio - d)
-
-
-class LogBesselI0e(Composite):
-    """log(I0(x)) - x, for any x from 0 up."""
-
-    @staticmethod
-    def formula(x: Expr) -> Expr:
-        small, large = where(x < 500, x, 500), where(x < 500, 500, x)
-        terms = [Rational(*ratio) for ratio in ((1, 8), (1, 16), (25, 384), (13, 128), (1073, 5120))]
-        series = polynomial(1 / large, terms) / large - log(2 * pi * large) / 2
-        return where(x < 500, log(BesselI0e(small)), series)
 
 
 class WrapAngle(Composite):

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from sympy import cos, log, pi, sin
 
+from hmmc.compiler.families.expansions import LogBesselI0e
 from hmmc.compiler.families.lazy import stats
 from hmmc.compiler.families.record import ANGLE, NON_NEGATIVE, Argument, Domain, Family, Formulas, Native
 from hmmc.compiler.families.tails import LogVonMisesArc, LogWrappedCauchyArc
 from hmmc.compiler.families.weighted import Weighted
-from hmmc.compiler.functions import BesselI0e, BesselI1e, Log1p, LogBesselI0e, WrapAngle
+from hmmc.compiler.functions import BesselI0e, BesselI1e, Log1p, WrapAngle
 from hmmc.compiler.symbols import Expr
 
 _MU = Argument("mu", ANGLE, role="location")

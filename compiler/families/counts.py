@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from hmmc.compiler.families.expansions import LogChoose, LogRisingRatio
 from hmmc.compiler.families.lazy import stats
 from hmmc.compiler.families.record import (
     COUNT,
@@ -22,10 +23,8 @@ from hmmc.compiler.families.weighted import Weighted, inside_unit
 from hmmc.compiler.functions import (
     InvLogit,
     Log1p,
-    LogChoose,
     LogGamma,
     LogOneMinusExp,
-    LogRisingRatio,
     Phi,
     SafeLog,
     SafeLog1m,

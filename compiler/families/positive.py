@@ -6,20 +6,13 @@ from typing import Any
 import numpy as np
 from sympy import Min, exp, log, oo, pi
 
+from hmmc.compiler.families.expansions import LogBelowTangent, StirlingError
 from hmmc.compiler.families.lazy import special
 from hmmc.compiler.families.real import gaussian_log_density
 from hmmc.compiler.families.record import NON_NEGATIVE, POSITIVE, REAL, Argument, Family, Formulas, Native
 from hmmc.compiler.families.tails import LogGammaP, LogGammaQ
 from hmmc.compiler.families.weighted import Weighted
-from hmmc.compiler.functions import (
-    Expm1,
-    LogBelowTangent,
-    LogGamma,
-    LogOneMinusExp,
-    LogPhi,
-    StirlingError,
-    where,
-)
+from hmmc.compiler.functions import Expm1, LogGamma, LogOneMinusExp, LogPhi, where
 from hmmc.compiler.symbols import Expr
 
 _SHAPE = Argument("alpha", POSITIVE)

@@ -7,11 +7,12 @@ import numpy as np
 import sympy
 from sympy import Abs, log, nan, oo, pi
 
+from hmmc.compiler.families.expansions import LogBeta, LogRisingRatio
 from hmmc.compiler.families.lazy import special, stats
 from hmmc.compiler.families.record import OPEN_UNIT, POSITIVE, REAL, Argument, Family, Formulas, Native
 from hmmc.compiler.families.tails import LogBetaInc, LogCauchyCdf, LogLaplaceCdf, LogStudentCdf
 from hmmc.compiler.families.weighted import Weighted
-from hmmc.compiler.functions import HALF, Log1p, LogBeta, LogPhi, LogRisingRatio, SafeLog, where
+from hmmc.compiler.functions import HALF, Log1p, LogPhi, SafeLog, where
 from hmmc.compiler.symbols import Expr
 from hmmc.grammar.diagnostics import HmmcError
 

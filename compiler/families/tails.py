@@ -4,6 +4,7 @@ import numpy as np
 import sympy
 from sympy import Abs, Float, atan, cos, exp, log, oo, pi, sin, sqrt
 
+from hmmc.compiler.families.expansions import LogBesselI0e, LogBeta, LogRisingRatio
 from hmmc.compiler.functions import (
     HALF,
     BetaInc,
@@ -11,12 +12,9 @@ from hmmc.compiler.functions import (
     GammaP,
     GammaQ,
     Log1p,
-    LogBesselI0e,
-    LogBeta,
     LogGamma,
     LogOneMinusExp,
     LogPhi,
-    LogRisingRatio,
     SafeLog,
     WrapAngle,
     where,
