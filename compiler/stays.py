@@ -17,7 +17,6 @@ from hmmc.compiler import formula
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.families.record import Family
-from hmmc.compiler.functions import where
 from hmmc.compiler.ir import Constant, Density, Model, Stationary
 from hmmc.compiler.numeric import Array
 from hmmc.compiler.reader import Arrays, Reader
@@ -103,10 +102,8 @@ def listed_stay(density: Density) -> Expr:
 
 def log_stay(density: Density, length: Expr) -> Expr:
     """The log probability of any length from 1 up."""
-    count, largest = length - density.family.stay_offset, density.family.support.upper
-    if largest == np.inf:
-        return formula.log_density(density, count)
-    return where(count <= largest, formula.log_density(density, sympy.Min(count, largest)), -oo)
+    fenced = replace(density, fenced=density.family.support.upper < np.inf)
+    return formula.log_density(fenced, length - density.family.stay_offset)
 
 
 def log_longer_stay(density: Density, length: Expr) -> Expr:
