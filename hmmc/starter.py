@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hmmc.compiler.data import cells
 from hmmc.compiler.data.headers import ROW_NAMES, require_header
-from hmmc.compiler.data.read import empty_rows, read_table
+from hmmc.compiler.data.read import read_table
 from hmmc.grammar.diagnostics import DataError
 from hmmc.model import Model
 
@@ -26,7 +26,7 @@ _NAMES_A_TIME = re.compile(r"t|time(stamp)?|date(time)?|year|quarter|month|week|
 def draft_model(source: Any, K: int, columns: Sequence[str] = (), sequence: str | None = None) -> str:
     """Without `columns`, it takes all that are not times, row numbers or names."""
     table = read_table(source, (), [*columns, *filter(None, [sequence])])
-    table = table.set_axis(range(1, len(table) + 1)).drop(index=empty_rows(table) + 1)
+    table = table.set_axis(range(1, len(table) + 1)).drop(index=cells.empty_rows(table) + 1)
     headers = list(table.columns)
     chosen = [require_header(name, headers) for name in columns]
     if sequence is None:

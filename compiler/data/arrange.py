@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from hmmc.compiler.data import cells, layout
-from hmmc.compiler.data.read import SEQUENCE, empty_rows
+from hmmc.compiler.data.read import SEQUENCE
 from hmmc.compiler.ir import Layout
 from hmmc.grammar.diagnostics import DataError
 
@@ -43,7 +43,7 @@ def arrange(table: pd.DataFrame, spec: Layout, names: dict[str, str]) -> Arrange
     if spec.sequence is None and spec.time is None and SEQUENCE not in table:
         return Arranged(table, names, np.arange(len(table)), np.array([0, len(table)]), None, True, ())
     notes, row_numbers = [], None
-    if (spec.sequence or spec.time) and len(empty := empty_rows(table)):
+    if (spec.sequence or spec.time) and len(empty := cells.empty_rows(table)):
         kept = np.delete(np.arange(len(table)), empty)
         table, row_numbers = table.iloc[kept], kept + 1
         notes.append(f"{counted(len(empty), 'empty row')} dropped.")

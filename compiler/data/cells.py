@@ -30,6 +30,17 @@ def place(column: pd.Series, position: Any) -> str:
     return f"row {column.index[position]}, column `{column.name}`"
 
 
+def empty_rows(table: pd.DataFrame) -> NDArray[Any]:
+    """The positions of the rows that have nothing in any cell."""
+    rows = np.arange(len(table))
+    for _, column in table.items():
+        if column.dtype.kind == "O":
+            rows = rows[column.iloc[rows].to_numpy(object, na_value="") == ""]
+        else:
+            rows = rows[column.isna().to_numpy()[rows]]
+    return rows
+
+
 def label(cell: object) -> str:
     """A cell as text, the same whether a file or a data frame held it."""
     if isinstance(cell, bool | np.bool_):

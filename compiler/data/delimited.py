@@ -3,20 +3,18 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import takewhile
 
 import pandas as pd
 from clevercsv import Detector
 
-from hmmc.compiler.data.cells import MISSING, folded
+from hmmc.compiler.data.cells import folded
+from hmmc.compiler.data.margins import HEAD_ROWS, header_row, is_datum, is_headless
 from hmmc.grammar.diagnostics import DataError
 
-HEAD_ROWS = 60  # the header is looked for among these
 _DELIMITERS = [",", ";", "\t", "|"]
 _NO_DELIMITER = "\x1f"
-_NUMERAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _NOT_DECIMAL_COMMA = re.compile(
     r"(?m)^(?![+\-\u2212]?(\d*|[1-9]\d{0,2}([. \xa0\u202f]\d{3})+)(,\d+)?([eE][+-]?\d+)? *$).*[\d,]"
 )
@@ -49,52 +47,15 @@ def read_delimited(text: str, wanted: Collection[str]) -> pd.DataFrame:
     return table.set_axis(header, axis="columns")
 
 
-def header_row(head: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
-    """Which of a table's first rows is its header; any above it are a title."""
-    filled = [[cell for cell in row if cell] for row in head]
-    used = [i for i, row in enumerate(filled) if row]
-    if not used:
-        raise DataError("the table is empty.")
-    names = {folded(name) for name in wanted}
-    hits = [len(names.intersection(map(folded, row))) for row in filled]
-    if max(hits):
-        return max(used, key=lambda i: (hits[i], len(filled[i]), -i))
-    width = Counter(len(filled[i]) for i in reversed(used)).most_common(1)[0][0]
-    wide = [i for i in used if len(filled[i]) >= max(width - 1, min(width, 2))]
-    data = next((i for i in wide if any(map(_NUMERAL.fullmatch, filled[i])) and i > wide[0]), None)
-    worded = [i for i in wide if data and i < data and not any(map(_is_datum, filled[i]))]
-    if width == 1 and worded:
-        return worded[-1]
-    if is_numeric(filled[wide[0]]) and wide[0] > used[0]:
-        return max(i for i in used if i < wide[0])
-    return next((i for i in worded if filled[i + 1]), wide[0])
-
-
-def is_numeric(row: Sequence[str]) -> bool:
-    return all(map(_NUMERAL.fullmatch, row))
-
-
-def is_headless(first: Sequence[str]) -> bool:
-    """Whether the first row is data. Whole numbers there could be either, and are refused."""
-    if is_numeric(first) and all(cell.isdigit() for cell in first):
-        raise DataError(
-            f"the first row holds whole numbers (`{first[0]}`), which may be data or headers. "
-            "Put a row of column names above the data."
-        )
-    return is_numeric(first)
-
-
-def _is_datum(cell: str) -> bool:
-    return cell.lower() in MISSING or bool(_NUMERAL.fullmatch(cell))
-
-
 def _delimiter(lines: list[str]) -> str:
     """A file of one column gets a delimiter that it does not hold, so that its commas are decimal."""
     lines = [line for line in lines if line.strip() and not line.startswith("#")] or lines
+    if _is_divided_by_spaces(lines):
+        return " "
     sample = "\n".join(line[:2000] for line in lines)
     dialect = Detector().detect(sample, delimiters=_DELIMITERS)
     found = dialect.delimiter if dialect else ""
-    above = list(takewhile(lambda line: not _is_datum(line.strip()), lines))
+    above = list(takewhile(lambda line: not is_datum(line.strip()), lines))
     if 0 < len(above) < len(lines) and not any(mark in above[-1] for mark in _DELIMITERS):
         return _NO_DELIMITER
     # A title or decimal commas can outvote the true delimiter, which the header holds as well.
@@ -108,11 +69,21 @@ def _delimiter(lines: list[str]) -> str:
     return found if found and found != "|" else _NO_DELIMITER
 
 
+def _is_divided_by_spaces(lines: list[str]) -> bool:
+    """As R's write.table saves it: every row has as many words as the header, or one more for its name."""
+    header, *rows = csv.reader(map(str.strip, lines), delimiter=" ", skipinitialspace=True)
+    if not rows or re.search(r"[,;\t|]", re.sub(r'"[^"]*"', "", "".join(lines))):
+        return False
+    widths = {len(row) for row in rows}
+    named = lines[0].startswith('"') and widths == {len(header) + 1}
+    return (named or widths == {len(header)} != {1}) and any(map(is_datum, rows[-1]))
+
+
 def _cells(body: list[str], delimiter: str, width: int, skipped: int) -> pd.DataFrame:
     """A first row of one spare cell more than the header lets rows end in a delimiter."""
     try:
         table = pd.read_csv(
-            io.StringIO(delimiter * width + "\n" + "".join(body)),
+            io.StringIO(delimiter.join(['""'] * (width + 1)) + "\n" + "".join(body)),
             sep=delimiter,
             header=None,
             dtype=object,

@@ -1,22 +1,18 @@
 """Whatever holds a user's data, as a pandas DataFrame."""
 
-import csv
 import io
 import os
-import sys
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
-from hmmc.compiler.data.cells import folded, label
+from hmmc.compiler.data.cells import folded
+from hmmc.compiler.data.files import read_file
 from hmmc.grammar.diagnostics import DataError
 
 SEQUENCE = "_sequence"  # the column that numbers the members of a list, each of which is a sequence
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_table(source: Any, observed: Sequence[str] = (), others: Sequence[str] = ()) -> pd.DataFrame:
@@ -28,7 +24,7 @@ def read_table(source: Any, observed: Sequence[str] = (), others: Sequence[str] 
     """
     wanted = [*observed, *others]
     if isinstance(source, str | os.PathLike | io.IOBase):
-        table = _read_file(source, wanted)
+        table = read_file(source, wanted)
     elif _is_list_of_sequences(source, len(observed)):
         table = _joined(source, observed, others)
     else:
@@ -42,17 +38,6 @@ def read_table(source: Any, observed: Sequence[str] = (), others: Sequence[str] 
     absent = set(map(folded, wanted)) - set(map(folded, headers))
     in_index = [name for name in table.index.names if name is not None and folded(name) in absent]
     return table.reset_index(in_index) if in_index else table
-
-
-def empty_rows(table: pd.DataFrame) -> np.ndarray:
-    """The positions of the rows that have nothing in any cell."""
-    rows = np.arange(len(table))
-    for _, column in table.items():
-        if column.dtype.kind == "O":
-            rows = rows[column.iloc[rows].to_numpy(object, na_value="") == ""]
-        else:
-            rows = rows[column.isna().to_numpy()[rows]]
-    return rows
 
 
 def _positional_headers(width: int, observed: Sequence[str]) -> list[str]:
@@ -107,70 +92,3 @@ def _as_frame(source: Any) -> pd.DataFrame:
             f"this {type(source).__name__} is not a table ({error}). "
             "Give a path, a data frame, an array with a row per step, or a list of those."
         ) from None
-
-
-def _read_file(source: Any, wanted: Sequence[str]) -> pd.DataFrame:
-    name = "standard input" if source == "-" else getattr(source, "name", "the file")
-    try:
-        if source == "-" or hasattr(source, "read"):
-            content = (sys.stdin.buffer if source == "-" else source).read()
-        else:
-            name = os.fsdecode(source)
-            content = Path(source).expanduser().read_bytes()
-        return _parse(content.encode() if isinstance(content, str) else content, wanted)
-    except OSError as error:
-        raise DataError(f"cannot read {name}: {error.strerror or error}.") from None
-    except ImportError:
-        raise DataError(f"{name}: Parquet and Excel files need `pip install pyarrow openpyxl`.") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(
-            f'{name}: line {line} is not UTF-8 text. Save the table as "CSV UTF-8", .xlsx or Parquet.'
-        ) from None
-    except DataError as error:
-        raise DataError(f"{name}: {error}") from None
-    except (ValueError, KeyError, BadZipFile, csv.Error) as error:
-        raise DataError(f"{name} cannot be read as a table: {error}") from None
-
-
-def _parse(content: bytes, wanted: Sequence[str]) -> pd.DataFrame:
-    from hmmc.compiler.data.delimited import read_delimited  # CleverCSV is slow to import
-
-    if content.startswith(b"PAR1") and content.endswith(b"PAR1"):
-        return pd.read_parquet(io.BytesIO(content))
-    if content.startswith(b"PK\x03\x04"):
-        table = _read_workbook(content, wanted)
-    elif b"\0" in content:
-        raise DataError('this is not UTF-8 text. Save the table as "CSV UTF-8", .xlsx or Parquet.')
-    else:
-        table = read_delimited(content.decode("utf-8-sig"), wanted)
-    empty = empty_rows(table)
-    at_end = np.count_nonzero(empty == np.arange(len(table) - len(empty), len(table)))
-    table = table.iloc[: len(table) - at_end]
-    _refuse_totals(table)
-    used = [bool(header) or len(empty_rows(cells.to_frame())) < len(cells) for header, cells in table.items()]
-    return table.loc[:, used]
-
-
-def _refuse_totals(table: pd.DataFrame) -> None:
-    """A spreadsheet's last line would otherwise pass for one more observation."""
-    last = table.iloc[-1, 0] if table.size else ""
-    if label(last).lower().rstrip(":") in _TOTALS and (table.iloc[:, 0] == last).sum() == 1:
-        raise DataError(f"row {len(table)} begins with `{label(last)}`, so it is a summary. Delete it.")
-
-
-def _read_workbook(content: bytes, wanted: Sequence[str]) -> pd.DataFrame:
-    """The first sheet that has a wanted header, or else the first that holds anything."""
-    from hmmc.compiler.data.delimited import HEAD_ROWS, header_row, is_headless
-
-    book = pd.read_excel(
-        io.BytesIO(content), sheet_name=None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-    )
-    tables = []
-    for sheet in filter(len, book.values()):
-        head = [[label(cell) for cell in row] for row in sheet.head(HEAD_ROWS).to_numpy()]
-        at = header_row(head, wanted)
-        headless = is_headless(head[at])
-        table = sheet.iloc[at + (not headless) :].reset_index(drop=True)
-        tables.append(table.set_axis([""] * sheet.shape[1] if headless else head[at], axis="columns"))
-    return max(tables, key=lambda table: len(set(wanted) & set(table.columns)), default=pd.DataFrame())

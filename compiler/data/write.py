@@ -5,7 +5,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from hmmc.compiler.data.read import empty_rows
+from hmmc.compiler.data.cells import empty_rows
 
 # A spreadsheet would take it for a formula, with any apostrophes before that which `cells.label` removes.
 _FORMULA = re.compile(r"(?![+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?\Z)'*[=+\-@\t\r]")

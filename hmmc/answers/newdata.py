@@ -9,7 +9,7 @@ import numpy as np
 from hmmc.compiler.data import cells
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.data.headers import observed_names, other_names, require_header
-from hmmc.compiler.data.read import SEQUENCE, empty_rows, read_table
+from hmmc.compiler.data.read import SEQUENCE, read_table
 from hmmc.grammar.diagnostics import DataError, HmmcError
 from hmmc.model import Model
 
@@ -31,7 +31,7 @@ def bind_renamed(
         wanted[model.ir.layout.sequence or SEQUENCE] = sequence
     names = {name: require_header(header, list(table.columns)) for name, header in wanted.items()}
     if SEQUENCE in names:
-        table = table.iloc[np.delete(np.arange(len(table)), empty_rows(table))]
+        table = table.iloc[np.delete(np.arange(len(table)), cells.empty_rows(table))]
     aliases: dict[str, Any] = {name: table[header] for name, header in names.items()}
     if SEQUENCE in names:
         codes = aliases[SEQUENCE] = cells.labels(aliases[SEQUENCE], names=None)[0]

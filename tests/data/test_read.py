@@ -68,6 +68,10 @@ SAVED = {
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "write.csv": '"","animal","durée.h","wet"\n"1","NA",1520.25,TRUE\n"2","NA",NA,FALSE\n'
     '"3","007",-0.5,TRUE\n"4","7",3,FALSE\n',
+    "write.table with its spaces": '"animal" "durée h" "wet"\n"1" "NA" 1520.25 TRUE\n"2" "NA" NA FALSE\n'
+    '"3" "007" -0.5 TRUE\n"4" "7" 3 FALSE\n',
+    "aligned columns": "animal  durée_h  wet\n    NA  1520.25    1 \n    NA       NA    0\n"
+    "   007     -0.5    1\n     7        3    0\n",
     "write.table": '"animal"\t"durée h"\t"wet"\n"1"\t"NA"\t1520.25\tT\n"2"\t"NA"\tNA\tF\n'
     '"3"\t"007"\t-0.5\tT\n"4"\t"7"\t3\tF\n',
 }
@@ -87,8 +91,10 @@ def test_paths_parquet_excel_and_standard_input_give_the_clean_result(tmp_path, 
     (tmp_path / "t.csv").write_bytes(CLEAN.encode())
     pd.DataFrame(FRAME).to_parquet(tmp_path / "t.parquet")
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame([[2023, 2024]]).to_excel(book, sheet_name="years", index=False, header=False)
         pd.DataFrame({"About": ["Tracks"]}).to_excel(book, sheet_name="notes", index=False)
-        pd.DataFrame(FRAME).to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
+        data = pd.DataFrame(FRAME).rename(columns=str.upper)
+        data.to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(saved(CLEAN)))
     for source in (tmp_path / "t.csv", str(tmp_path / "t.parquet"), tmp_path / "t.xlsx", "-"):
         assert_is_the_clean_table(source)
@@ -106,6 +112,12 @@ def test_paths_parquet_excel_and_standard_input_give_the_clean_result(tmp_path, 
         ('"","x"\n"1",0.5\n"2",NA\n"3",2\n', [0.5, None, 2]),
         (",0\n0,0.5\n1,2.5\n", [0.5, 2.5]),
         ("1.5\n2.5\n", [1.5, 2.5]),
+        ("t y\n1 250\n2 350\n", [250, 350]),
+        ('"x"\n"1" 0.5\n"2" 2\n', [0.5, 2]),
+        ("river height\n950\n1 250\n", [950, 1250]),
+        ("Heights in 2024\nriver2\n1.5\n", [1.5]),
+        ("Rivers\n\nheight at 2 m\n1.5\n", [1.5]),
+        ("day,y\n1 May,5\n2 May,\n", [5, None]),
         ("t,y\n1,5\n2\n3,7", [5, None, 7]),
         ("t,y\n1,5\n,\n3,7\n", [5, None, 7]),
         ("t,y\n1,5\n2,\n", [5, None]),
@@ -135,6 +147,11 @@ def test_a_bare_series(text, expected):
         (b"y\n1\n12 km\n", "row 2, column `y`: `12 km` is not a number"),
         (b"y\n1\n1_2\n", "`1_2` is not a number"),
         (b"y\n1\n-Inf\n", "row 2, column `y`: `-Inf` is not finite"),
+        (b"height\n<0.5\n2\n3\n", "row 1, column `height`: `<0.5` is not a number"),
+        (b"height\n#DIV/0!\n2\n3\n", "row 1, column `height`: `#DIV/0!` is not a number"),
+        (b"height\nInf\n2\n3\n", "row 1, column `height`: `Inf` is not finite"),
+        (b"t,y\n1,5\n2,6\n\nSource: a survey\n", "row 4 holds only `Source: a survey`"),
+        (b"t,y\n1,5\n# recalibrated\n2,6\n", "row 2 holds only `# recalibrated`"),
         (b"3\n0\n2\n", "row of column names"),
         (b"t,y\n1,5\n2,6\nTotal,11\n", "row 3 begins with `Total`"),
         ("y,été\n1,2\n".encode("latin-1"), "line 1 is not UTF-8"),
