@@ -112,7 +112,8 @@ def _check_column(
         lower, upper = _range(model, emission, density, data)
         ok = inside(density.family.support, values)
         if np.any(lower > -math.inf) or np.any(upper < math.inf):
-            ok &= (values >= lower) & (values <= upper)
+            cut = _wrapped(values) if density.family.support.space == "circle" else values
+            ok &= (cut >= lower) & (cut <= upper)
         if density.zero is not None:
             ok |= values == 0
         wrong &= ~ok
@@ -130,6 +131,11 @@ def _check_column(
         f"{values[t]:.15g} is outside the support of {' and of '.join(dict.fromkeys(supports))}"
         f"{f', like {others:,} more' if others else ''}. {_way_out(densities[0], values[t])}"
     )
+
+
+def _wrapped(angles: NDArray[Any]) -> NDArray[Any]:
+    """The same directions between -pi and pi, where a density's cuts are."""
+    return np.where(np.abs(angles) <= math.pi, angles, (angles + math.pi) % math.tau - math.pi)
 
 
 def _way_out(density: Density, value: float) -> str:

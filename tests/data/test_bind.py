@@ -164,6 +164,8 @@ def test_only_what_is_constant_in_its_sequence_carries_over_absent_steps():
         ("ZeroInflated(Gamma(1, 1), 0.1)", 0, -1, "-1 is outside"),
         ("Beta(1, 1)", 0.5, 1, "1 is outside.*above 0 below 1"),
         ("VonMises(0, 1)", 6.2, 90, "90 is outside.*degrees"),
+        ("VonMises(0, 1, trunc = list(-1, 1))", 6.2, 4, "4 is outside.*from -1 up to 1"),
+        ("WrappedCauchy(0, 0.5, trunc = list(2, 3))", -4, -2, "-2 is outside"),
         ("Categorical(c(0.5, 0.5))", 2, 0, "0 is outside.*count from 1"),
         ("Categorical(Dirichlet(c(1, 1)))", 2, 3, "3 is outside.*from 1 up to 2"),
         ("Categorical(c(0.5, 0.5)) + Categorical(c(0.1, 0.9))", 2, 3, "3 is outside"),
