@@ -1,5 +1,6 @@
 """Binding a table to a model: from the user's columns to checked arrays in time order."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -19,8 +20,6 @@ from hmmc.compiler.data.support import check_support, typical_value
 from hmmc.compiler.ir import Model
 from hmmc.grammar.diagnostics import DataError
 
-MOST_BLANK_ROWS = 100_000_000
-
 
 def bind(model: Model, source: Any, encoding: Encoding | None = None, *, observed: bool = True) -> Data:
     """Read `source` as the model's data, reusing the `encoding` of a fit if one is given.
@@ -30,7 +29,7 @@ def bind(model: Model, source: Any, encoding: Encoding | None = None, *, observe
     """
     frame = read_table(source, observed_names(model), other_names(model))
     table = arrange(frame, model.layout, match_headers(model, list(frame.columns), encoding, observed))
-    learnt = _copied(encoding or Encoding())
+    learnt = deepcopy(encoding or Encoding())
     columns = _observed_columns(model, table, learnt, learn=encoding is None)
     if not observed:
         columns = {name: values if _holds_any(values) else None for name, values in columns.items()}
@@ -47,8 +46,6 @@ def bind(model: Model, source: Any, encoding: Encoding | None = None, *, observe
 
 def blank(model: Model, T: int) -> Data:
     """A template of one sequence of `T` rows, for a model that reads no covariate."""
-    if not 1 <= T <= MOST_BLANK_ROWS:
-        raise DataError(f"the number of rows must be from 1 to {MOST_BLANK_ROWS:,}, not {T:,}.")
     layout = model.layout
     given = {layout.sequence, layout.time, layout.known}
     if needed := tuple(name for name in other_names(model) if name not in given):
@@ -78,10 +75,6 @@ def _regular_times(step: float | str | None, T: int) -> NDArray[Any]:
 def where(data: Data, t: int) -> str:
     """What the user calls step `t`, such as "row 7"."""
     return row_name(data.rows, data.row_numbers, t)
-
-
-def _copied(encoding: Encoding) -> Encoding:
-    return Encoding(**{name: dict(learnt) for name, learnt in vars(encoding).items()})
 
 
 def _holds_any(values: NDArray[Any] | None) -> bool:

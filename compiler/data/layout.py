@@ -29,7 +29,7 @@ def group_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def parse_dates(column: pd.Series) -> pd.Series:
-    """Dates from text such as 2024-01-31 10:00, 1948-03, 1954Q3 or 31/01/2024.
+    """Dates from text such as 2024-01-31 10:00, 1948-03, 1948m3, 1954Q3 or 31/01/2024.
 
     Times with a zone are compared in UTC, unless all show one time of day: those are a daily series,
     which follows the local clock through daylight saving.
@@ -39,8 +39,8 @@ def parse_dates(column: pd.Series) -> pd.Series:
         local, utc = dates.dt.tz_localize(None), pd.to_datetime(dates, utc=True).dt.tz_localize(None)
         return local if (local - local.dt.normalize()).nunique() == 1 else utc
     text = column.astype(str).str.strip()
-    if re.fullmatch(r"\d{4}M?\d\d", text.iloc[0]):
-        text = text.str.replace(r"^(\d{4})M?(\d\d)$", r"\1-\2", regex=True)
+    if re.fullmatch(r"\d{4}([Mm]\d?|\d)\d", text.iloc[0]):
+        text = text.str.replace(r"^(\d{4})[Mm]?(\d\d?)$", r"\1-\2", regex=True)
     if "Q" in text.iloc[0].upper():
         text = text.str.upper().str.replace(r"^Q(\d)\W*(\d{4})$", r"\2Q\1", regex=True)
         for quarter, month in enumerate(["01", "04", "07", "10"], start=1):
@@ -60,7 +60,7 @@ def parse_dates(column: pd.Series) -> pd.Series:
     readings = [pd.to_datetime(text.astype(object), format=f, errors="coerce", utc=True) for f in formats]
     best, *others = sorted(readings, key=lambda dates: dates.isna().sum())
     if best.isna().any():
-        at, problem = int(best.isna().argmax()), "is not a date like the others"
+        at, problem = int(best.isna().argmax()), "cannot be read as a date"
     elif others and others[0].notna().all() and (others[0] != best).any():
         at, problem = int((others[0] != best).argmax()), "is ambiguous: day or month may come first"
     else:
