@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,13 +13,11 @@ import numpy as np
 from hmmc.compiler import formula
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.equilibrium import equilibrium
-from hmmc.compiler.ir import Axis, Density, Logit, Model, Parameter, Prior, Stationary
+from hmmc.compiler.ir import Axis, Density, Logit, Model, Parameter, Prior, Stationary, prior_at
 from hmmc.compiler.numeric import NUMPY, Array, Library
 from hmmc.compiler.reader import POINT, Arrays, Reader
 from hmmc.compiler.scoring import Prepared, Scorer, count_rows, take_rows
-from hmmc.compiler.symbols import MOVE, STATE, Index, at
-
-__all__ = ["NUMPY", "Evaluator", "Library", "PreparedData"]
+from hmmc.compiler.symbols import MOVE, STATE
 
 _BLOCK = 98_304  # numbers in each of NumPy's intermediate arrays, so that they stay in cache
 
@@ -144,27 +142,25 @@ def _prior_factors(
     parameter: Parameter, value: Array, batch: int
 ) -> Iterator[tuple[Density, Array, tuple[Axis, ...], int]]:
     """Each density, with the entries it covers, their axes and how many dimensions follow those."""
-    for prior, point, axes, position in _prior_blocks(parameter, value, batch):
-        for entry, density in enumerate(prior if isinstance(prior, tuple) else (prior,)):
-            if position is not None and parameter.axes[0].kind in ("state", "from", "move"):
-                running: Index = MOVE if parameter.axes[0].kind == "move" else STATE
-                density = density.map(partial(at, running=running, position=position))
-            if isinstance(prior, tuple):
-                yield density, point[..., entry], axes, 0
-            else:
-                yield density, point, axes, len(parameter.event)
+    for prior, point, position in prior_blocks(parameter, value, batch):
+        if parameter.mask is not None and point.shape[-1] < 2:
+            continue
+        axes = parameter.axes if position is None else parameter.axes[1:]
+        if position is not None and parameter.axes[0].kind in ("state", "from", "move"):
+            prior = prior_at(prior, MOVE if parameter.axes[0].kind == "move" else STATE, position)
+        if isinstance(prior, tuple):
+            yield from ((factor, point[..., entry], axes, 0) for entry, factor in enumerate(prior))
+        else:
+            yield prior, point, axes, len(parameter.event)
 
 
-def _prior_blocks(
-    parameter: Parameter, value: Array, batch: int
-) -> Iterator[tuple[Prior, Array, tuple[Axis, ...], int | None]]:
+def prior_blocks(parameter: Parameter, array: Array, batch: int) -> Iterator[tuple[Prior, Array, int | None]]:
+    """Each prior, its part of `array`, and that part's position on the first axis unless it is the whole."""
     if len(parameter.priors) == 1 and parameter.mask is None:
-        yield parameter.priors[0], value, parameter.axes, None
+        yield parameter.priors[0], array, None
         return
-    for position in range(value.shape[batch]):
-        point = value[(slice(None),) * batch + (position,)]
+    for position in range(array.shape[batch]):
+        block = array[(slice(None),) * batch + (position, ...)]
         if parameter.mask is not None:
-            point = point[..., np.flatnonzero(parameter.mask[position])]
-            if point.shape[-1] < 2:
-                continue
-        yield parameter.priors[position % len(parameter.priors)], point, parameter.axes[1:], position
+            block = block[..., np.flatnonzero(parameter.mask[position])]
+        yield parameter.priors[position % len(parameter.priors)], block, position

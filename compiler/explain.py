@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hmmc.compiler.check.densities import held
-from hmmc.compiler.ir import Density, Logit, Model, Parameter, Prior, Stationary
+from hmmc.compiler.ir import Density, Logit, Model, Parameter, Prior, Stationary, prior_at
 from hmmc.compiler.naming import entry_name
 from hmmc.compiler.notation import Notation, number
 from hmmc.compiler.symbols import MOVE, STATE, Index, Ref, columns_in, refs_in, scalars
@@ -21,7 +20,7 @@ from hmmc.grammar.diagnostics import HmmcError
 # With more states than this, what they share is written once, for `state`.
 _SPELT_OUT_STATES = 6
 _PRIOR_DRAWS = 4000
-SPACES = {
+_SPACES = {
     "circle": "an angle, on the whole circle",
     "simplex": "probabilities that sum to 1",
     "cholesky_corr": "the Cholesky factor of a correlation matrix",
@@ -97,8 +96,8 @@ def _by_state(model: Model, densities: Sequence[Density | None]) -> Iterator[tup
 
 def _range(density: Density, write: Notation) -> str:
     support = density.family.support
-    if support.space in SPACES and not density.is_cut:
-        return SPACES[support.space]
+    if support.space in _SPACES and not density.is_cut:
+        return _SPACES[support.space]
     lower, upper = density.range
     if support.space == "integer":
         return f"whole numbers from {write.arg(lower)}" + (
@@ -195,20 +194,25 @@ def _parameter(model: Model, parameter: Parameter, write: Notation) -> Iterator[
     if first and (len(parameter.priors) > 1 or 0 < len(first.states) < model.K):
         index: Index = MOVE if first.kind == "move" else STATE
         priors = parameter.priors * (len(first.labels) // len(parameter.priors))
-        rows = [((label, *running[1:]), held(priors[i], index, i)) for i, label in enumerate(first.labels)]
+        rows = [
+            ((label, *running[1:]), prior_at(priors[i], index, i)) for i, label in enumerate(first.labels)
+        ]
     for labels, prior in rows:
         if prior:
-            plain = parameter.space == "real" and isinstance(prior, Density)
-            where = _range(prior, write) if plain and isinstance(prior, Density) else SPACES[parameter.space]
-            facts = [f"each entry {where}" if plain and parameter.event else where]
-            facts += [
-                f"entries {', '.join(axis.labels[:12])}" for axis in parameter.event if axis.kind == "term"
-            ]
-            facts += ["increasing over the states"] * parameter.ordered + [
-                "a random effect"
-            ] * parameter.random_effect
             yield f"{entry_name(parameter.name, labels)} ~ {_prior(prior, write)}"
-            yield f"  {'; '.join(facts)}"
+            yield f"  {'; '.join(_facts(parameter, prior, write))}"
+
+
+def _facts(parameter: Parameter, prior: Prior, write: Notation) -> Iterator[str]:
+    if parameter.space == "real" and isinstance(prior, Density):
+        yield f"each entry {_range(prior, write)}" if parameter.event else _range(prior, write)
+    else:
+        yield _SPACES[parameter.space]
+    yield from (f"entries {', '.join(axis.labels[:12])}" for axis in parameter.event if axis.kind == "term")
+    if parameter.ordered:
+        yield "increasing over the states"
+    if parameter.random_effect:
+        yield "a random effect"
 
 
 def _constants(model: Model, write: Notation) -> Iterator[str]:

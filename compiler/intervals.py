@@ -6,7 +6,8 @@ are treated as limits: `1 / sigma` is positive, and `0 * a` is zero.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -17,12 +18,13 @@ from numpy.typing import NDArray
 from hmmc.compiler.families.record import Domain
 from hmmc.compiler.functions import InvLogit, LogSumExp, Phi
 from hmmc.compiler.ir import Condition, Constant, Density, Model, Parameter
-from hmmc.compiler.symbols import Column, Expr, Ref
+from hmmc.compiler.symbols import Column, Expr, Index, Ref
 
 Interval: TypeAlias = tuple[Any, Any]
 Arrays: TypeAlias = Callable[[str], Parameter | Constant]
 
 _ANY: Interval = (-math.inf, math.inf)
+_ENTRIES = {"simplex": (0.0, 1.0), "cholesky_corr": (-1.0, 1.0), "circle": (-math.pi, math.pi)}
 _INCREASING: dict[Any, Callable[[Any], Any]] = {
     sympy.exp: np.exp,
     sympy.log: np.log,
@@ -55,7 +57,7 @@ class Bounds:
         parts = [self(arg) for arg in expr.args]
         lowers, uppers = zip(*parts, strict=True)
         if expr.is_Add:
-            return sum(lowers), sum(uppers)
+            return self._of_sum(expr, dict(zip(expr.args, parts, strict=True)))
         if expr.is_Mul:
             return reduce(_product, parts)
         if expr.is_Pow:
@@ -71,6 +73,29 @@ class Bounds:
             spread = uppers[0] > lowers[0]
             return np.where(spread, -1, value), np.where(spread, 1, value)
         return _ANY
+
+    def _of_sum(self, expr: Expr, terms: dict[Expr, Interval]) -> Interval:
+        ordered: dict[str, list[tuple[Index, float, Ref]]] = defaultdict(list)
+        for term in expr.args:
+            weight, ref = term.as_coeff_Mul()
+            if isinstance(ref, Ref) and self._is_ordered(ref):
+                ordered[ref.ident].append((ref.index[0], float(weight), ref))
+                del terms[term]
+        parts = [*terms.values(), *(self._of_ordered(sorted(group)) for group in ordered.values())]
+        return sum(lower for lower, _ in parts), sum(upper for _, upper in parts)
+
+    def _is_ordered(self, ref: Ref) -> bool:
+        array = self._arrays(ref.ident)
+        return isinstance(array, Parameter) and array.ordered and isinstance(ref.index[0], int)
+
+    def _of_ordered(self, terms: list[tuple[Index, float, Ref]]) -> Interval:
+        """A weighted sum of increasing values is also one of the first value and of the gaps after it."""
+        _, weights, refs = zip(*terms, strict=True)
+        ranges = [self(ref) for ref in refs]
+        gaps = [(0.0, math.inf)] * (len(refs) - 1)
+        by_value = _weighted_sum(weights, ranges)
+        by_gap = _weighted_sum(np.cumsum(weights[::-1])[::-1], [ranges[0], *gaps])
+        return max(by_value[0], by_gap[0]), min(by_value[1], by_gap[1])
 
     def _of_leaf(self, leaf: Expr) -> Interval:
         if isinstance(leaf, Ref):
@@ -93,9 +118,7 @@ class Bounds:
         if array.space == "covariance":
             return (0.0, math.inf) if len(set(ref.index[len(array.axes) :])) == 1 else _ANY
         if array.space != "real":
-            return {"simplex": (0.0, 1.0), "cholesky_corr": (-1.0, 1.0), "circle": (-math.pi, math.pi)}[
-                array.space
-            ]
+            return _ENTRIES[array.space]
         first = ref.index[0] if ref.index and len(array.priors) > 1 else None
         priors = [array.priors[first]] if isinstance(first, int) else array.priors
         ranges = [prior.range for prior in priors if isinstance(prior, Density)]
@@ -151,6 +174,11 @@ def first_violation(
 def _product(left: Interval, right: Interval) -> Interval:
     corners = [np.where(((a == 0) | (b == 0)) & (a == a) & (b == b), 0, a * b) for a in left for b in right]
     return reduce(np.minimum, corners), reduce(np.maximum, corners)
+
+
+def _weighted_sum(weights: Iterable[float], intervals: Iterable[Interval]) -> Interval:
+    lowers, uppers = zip(*(_product((w, w), x) for w, x in zip(weights, intervals, strict=True)), strict=True)
+    return sum(lowers), sum(uppers)
 
 
 def _absolute(interval: Interval) -> Interval:

@@ -25,8 +25,8 @@ class Axis:
     """One dimension of an array.
 
     A `state`, `from` or `to` axis runs over `states`, which need not be all of them. A `level` axis
-    has one position per level of `column`, and no labels until data give them. A `category` axis takes
-    its labels from `column` when that holds text.
+    has one position per level of `column`, and its labels are only those that the model names; data give
+    the rest, which follow them. A `category` axis takes its labels from `column` when that holds text.
     """
 
     kind: Literal["state", "from", "to", "move", "level", "category", "term", "entry"]
@@ -77,6 +77,13 @@ class Density:
 # A tuple has one univariate density per entry of a simplex: the factors of one joint density. The
 # entries' lower cuts are a floor, and the simplex is what lies above it; no upper cut reaches further.
 Prior: TypeAlias = Density | tuple[Density, ...]
+
+
+def prior_at(prior: Prior, running: Index, position: int) -> Prior:
+    """A prior with a running index held at one position."""
+    if isinstance(prior, tuple):
+        return tuple(factor.at(running, position) for factor in prior)
+    return prior.at(running, position)
 
 
 @dataclass(frozen=True)
@@ -237,6 +244,14 @@ class Model:
 
     def duration_in(self, state: int) -> Density | None:
         return _in_state(self.durations, state)
+
+    def with_levels(self, factor: Column, labels: tuple[str, ...]) -> "Model":
+        """This model, with `labels` as the first levels of every parameter that has one value per level."""
+
+        def labelled(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+            return tuple(replace(axis, labels=labels) if axis.column == factor else axis for axis in axes)
+
+        return replace(self, parameters=tuple(replace(p, axes=labelled(p.axes)) for p in self.parameters))
 
     def array(self, ident: str) -> Parameter | Constant:
         return self._arrays[ident]

@@ -81,18 +81,23 @@ class Ref(sympy.Symbol):
         return Ref(self.ident, *(position if i == running else i for i in self.index))
 
 
+def entry(array: Arg, position: int) -> Arg:
+    """An entry of a vector, or a row of a matrix."""
+    return array[position] if isinstance(array, tuple) else Ref(array.ident, *array.index, position)
+
+
 def scalars(arg: Arg) -> Iterator[Expr]:
     """The expressions in an argument, or in any nest of tuples of arguments."""
     if isinstance(arg, tuple):
-        for entry in arg:
-            yield from scalars(entry)
+        for part in arg:
+            yield from scalars(part)
     elif arg is not None:
         yield arg
 
 
 def map_scalars(function: Callable[[Expr], Expr], arg: Arg) -> Arg:
     if isinstance(arg, tuple):
-        return tuple(map_scalars(function, entry) for entry in arg)
+        return tuple(map_scalars(function, part) for part in arg)
     return None if arg is None else function(arg)
 
 

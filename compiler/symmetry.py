@@ -19,7 +19,7 @@ from hmmc.compiler.data.bound import Data
 from hmmc.compiler.functions import LogSumExp
 from hmmc.compiler.ir import Axis, Constant, Density, Logit, Model, Parameter, Prior, Stationary, Values
 from hmmc.compiler.permutations import Fact, Group, preserving
-from hmmc.compiler.symbols import MOVE, STATE, Arg, Column, Index, Ref
+from hmmc.compiler.symbols import MOVE, STATE, Arg, Column, Index, Ref, entry
 
 _STATE_AXES = ("state", "from", "to")
 _COMMUTATIVE = (sympy.Add, sympy.Mul, sympy.Max, sympy.Min, sympy.And, sympy.Or, LogSumExp)
@@ -112,12 +112,12 @@ def _chain_facts(model: Model) -> Iterator[Fact]:
         if model.durations and (duration := model.durations[i % len(model.durations)]):
             yield "duration", i, here.density(duration)
         if not isinstance(model.initial, Stationary):
-            yield "initial", i, here.term(_entry(model.initial, i))
+            yield "initial", i, here.term(entry(model.initial, i))
         for j in itertools.compress(range(model.K), model.allowed[i]):
             if isinstance(model.transition, Logit):
                 yield "allowed", i, j
             else:
-                yield "transition", i, j, here.term(_entry(_entry(model.transition, i), j))
+                yield "transition", i, j, here.term(entry(entry(model.transition, i), j))
     if isinstance(model.transition, Logit):
         for m, move in enumerate(model.moves):
             yield "log odds", move, _Place(model, move=m).term(model.transition.log_odds)
@@ -147,10 +147,6 @@ def _prior_facts(model: Model, parameter: Parameter) -> Iterator[Fact]:
         yield "ordered", name, next(axis.states for axis in parameter.axes if axis.kind == "state")
 
 
-def _entry(vector: Arg, position: int) -> Arg:
-    return vector[position] if isinstance(vector, tuple) else Ref(vector.ident, *vector.index, position)
-
-
 @dataclass(frozen=True)
 class _Place:
     """Spells expressions as parts of facts, with the running indices held at one state and one move."""
@@ -168,7 +164,7 @@ class _Place:
             return self.density(prior[position]) if prior else None
         if not prior.family.support.rank:
             return self.density(prior)
-        return prior.family.name, tuple(self.term(_entry(arg, position)) for arg in prior.args)
+        return prior.family.name, tuple(self.term(entry(arg, position)) for arg in prior.args)
 
     def term(self, arg: Arg) -> Fact:
         if arg is None or isinstance(arg, Column):

@@ -9,9 +9,9 @@ import sympy
 
 from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.limits import MAX_DEPTH, MAX_ENTRIES, MAX_TERMS
-from hmmc.compiler.check.values import Given, Matrix, Mistake, Value, describe, specs_of, to_expr
+from hmmc.compiler.check.values import Given, Matrix, Mistake, Value, describe, rows_of, specs_of, to_expr
 from hmmc.compiler.functions import InvLogit, Phi, where
-from hmmc.compiler.symbols import Column, Expr
+from hmmc.compiler.symbols import Column, Expr, columns_in
 from hmmc.grammar.diagnostics import Span
 
 SYMBOLIC_WORK = 100
@@ -57,11 +57,16 @@ def choose(draft: Draft, span: Span, test: Given, yes: Given, no: Given) -> Valu
     def symbolic(test: Expr, yes: Expr, no: Expr) -> Expr:
         if isinstance(test, sympy.Piecewise) and [branch.expr for branch in test.args] == [1, 0]:
             return where(test.args[0].cond, yes, no)
-        if test.has(sympy.Piecewise) and draft.bounds(test) == (0, 1):
+        if test.has(sympy.Piecewise) and draft.bounds(test) == (0, 1) and _is_whole(test):
             return test * yes + (1 - test) * no
         return where(_comparison("!=", test, sympy.S.Zero, span), yes, no)
 
     return entrywise(draft, lambda test, yes, no: yes if test else no, symbolic, span, test, yes, no)
+
+
+def _is_whole(expr: Expr) -> bool:
+    comparisons = [column for column in columns_in(expr) if column.equals is not None]
+    return bool(expr.xreplace({column: sympy.Dummy(integer=True) for column in comparisons}).is_integer)
 
 
 def entrywise(
@@ -93,8 +98,7 @@ def numbers(given: Given) -> tuple[Value, ...]:
     if specs_of(value):
         hint = "Name the parameter, as in `a ~ Gaussian(0, 1)`, and use its name. `+` chains densities."
         raise Mistake("a density cannot take part in arithmetic", given.span, hint)
-    rows = value.rows if isinstance(value, Matrix) else (value if isinstance(value, tuple) else (value,),)
-    cells = tuple(cell for row in rows for cell in row)
+    cells = tuple(cell for row in rows_of(value) for cell in row)
     for cell in cells or (None,):
         if not isinstance(cell, float | sympy.Expr):
             raise Mistake(f"a number is needed here, not {describe(cell)}", given.span)

@@ -131,9 +131,10 @@ def _lag(draft: Draft, span: Span, column: Given, n: Given | None = None) -> Val
     value = column.value
     if not isinstance(value, sympy.Expr) or refs_in(value):
         raise Mistake(f"`lag` takes a column, not {describe(value)}", column.span, "Write it as in `lag(y)`.")
-    return value.xreplace(
-        {c: draft.column(c.source, c.lag + rows, c.scaled, c.equals) for c in columns_in(value)}
-    )
+    columns = columns_in(value)
+    if any(c.lag + rows > MAX_LAG for c in columns):
+        raise Mistake(f"lags may add up to at most {MAX_LAG:,} rows", span)
+    return value.xreplace({c: draft.column(c.source, c.lag + rows, c.scaled, c.equals) for c in columns})
 
 
 def _scale(draft: Draft, span: Span, column: Given) -> Value:

@@ -16,12 +16,13 @@ from hmmc.compiler.check.regression import linear_predictors, read_terms, weight
 from hmmc.compiler.check.signatures import LINKS
 from hmmc.compiler.check.slots import Place, Slot, check_value, shaped
 from hmmc.compiler.check.values import Given, Matrix, Mistake, Spec, specs_of
+from hmmc.compiler.equilibrium import recurrent_states
 from hmmc.compiler.families.record import REAL, REAL_VECTOR, SIMPLEX
 from hmmc.compiler.ir import Density, Logit, Mask, Parameter, Prior, Stationary, moves
 from hmmc.compiler.symbols import MOVE, STATE, Arg, Ref, map_scalars, scalars
 
-_TRANSITION = Place("a transition")
-_INITIAL = Place("the initial distribution")
+_TRANSITION = Place("a transition", longest_lag=1)
+_INITIAL = Place("the initial distribution", longest_lag=0)
 _PRIOR = Place("the prior of the chain", reads_data=False)
 
 
@@ -204,21 +205,13 @@ def check_initial(draft: Draft, given: Given | None) -> Arg | Stationary:
     return (sympy.S.One,)
 
 
-def has_one_equilibrium(allowed: Mask) -> bool:
-    """It has if some state can be reached from all the others."""
-    reach = np.array(allowed) | np.eye(len(allowed), dtype=bool)
-    for _ in range(len(allowed).bit_length()):
-        reach = reach @ reach
-    return bool(reach.all(axis=0).any())
-
-
 def _check_equilibrium(draft: Draft, link: Spec) -> None:
     if not all(map(any, draft.allowed)):
         hint = "A stay in an absorbing state never ends. Use `InitialFixed` or a prior."
         raise Mistake(
             "a semi-Markov chain with an absorbing state has no equilibrium to start in", link.span, hint
         )
-    if not has_one_equilibrium(draft.allowed):
+    if not recurrent_states(draft.allowed):
         hint = "It has several sets of states that it can never leave. Use `InitialFixed` or a prior."
         raise Mistake("this chain has no unique equilibrium", link.span, hint)
 
@@ -238,7 +231,7 @@ def check_durations(draft: Draft, given: Given) -> tuple[Density | None, ...]:
     by_state: dict[Key, Spec] = {
         k: specs[k if len(specs) == draft.K else i % len(specs)] for i, k in enumerate(leaving)
     }
-    site = Site(Place("a duration", (STATE,)), "duration.")
+    site = Site(Place("a duration", (STATE,), longest_lag=0), "duration.")
     draft.each(lambda spec: refuse_prior_options(draft, site.place, spec), dict.fromkeys(specs))
     filled = fill_densities(draft, site, by_state)
     for key, each in filled.items():

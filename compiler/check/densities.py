@@ -17,7 +17,7 @@ from hmmc.compiler.check.slots import Place, Slot, check_value
 from hmmc.compiler.check.values import Given, Listing, Mistake, Spec, Value, describe, flag, specs_of
 from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.families.record import Space
-from hmmc.compiler.ir import Axis, Density, Parameter, Prior
+from hmmc.compiler.ir import Axis, Density, Parameter, Prior, prior_at
 from hmmc.compiler.symbols import STATE, Arg, Index, Ref, map_scalars, refs_in, scalars
 from hmmc.grammar.diagnostics import Span
 
@@ -65,12 +65,6 @@ def settle(draft: Draft, site: Site, filled: Mapping[Key, Filled]) -> tuple[Dens
             return (first.form.assemble(args),)
     densities = dict(zip(filled, draft.each(Filled.density, filled.values()), strict=True))
     return tuple(densities[k].at(STATE, k) if k in densities else None for k in range(draft.K))
-
-
-def held(prior: Prior, running: Index, position: int) -> Prior:
-    if isinstance(prior, tuple):
-        return tuple(factor.at(running, position) for factor in prior)
-    return prior.at(running, position)
 
 
 def _running(draft: Draft, by_state: Sequence[Arg]) -> Arg | None:
@@ -154,7 +148,7 @@ def _declare(
         axes = ((draft.state_axis(states),) if states else ()) + slot.batch
         chosen = list(group.values())
         if states and (len(states) < draft.K or len(set(chosen)) > 1):
-            chosen = [held(group[k], STATE, k) for k in states]
+            chosen = [prior_at(group[k], STATE, k) for k in states]
         ordered = not shared_option(specs, "equal") and shared_option(specs, "ordered")
         ref = add_parameter(draft, name, axes, slot.event, space, chosen, given.span if ordered else None)
         refs |= {key: ref if key is None else Ref(ref.ident, i) for i, key in enumerate(group)}
@@ -170,7 +164,7 @@ def add_parameter(
     chosen: Sequence[Prior],
     ordered_at: Span | None,
 ) -> Ref:
-    flat = [factor for prior in chosen for factor in (prior if isinstance(prior, tuple) else [prior])]
+    flat = list(scalars(tuple(chosen)))
     parameter = Parameter(
         name,
         draft.ident(name),

@@ -30,6 +30,7 @@ class Draft:
         self.derived: list[Derived] = []
         self.conditions: list[Condition] = []
         self.named: set[str] = set()  # of the file's own parameters and derived quantities
+        self.picked_levels: dict[Column, list[str]] = {}  # those named in the file, as in `b["M"]`
         self.uses: list[tuple[Expr, bool]] = []  # each expression in a slot, and whether that is an angle
         self.simplexes: set[frozenset[Expr]] = set()  # results of `softmax`
         self.bounds = Bounds(self.arrays.__getitem__)
@@ -92,6 +93,13 @@ class Draft:
             name = " ".join([source, *(mark for mark, applies in marks.items() if applies)])
             self._columns[key] = Column(self.ident(name), *key)
         return self._columns[key]
+
+    def level(self, factor: Column, label: str) -> int:
+        """The position of a level that the file names. Such levels come before those of the data."""
+        levels = self.picked_levels.setdefault(factor, [])
+        if label not in levels:
+            levels.append(label)
+        return levels.index(label)
 
     def state_axis(self, states: Iterable[int] | None = None) -> Axis:
         states = tuple(range(self.K) if states is None else states)

@@ -9,6 +9,7 @@ from hmmc.compiler.check import chain, header, named
 from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.observation import check_observation
 from hmmc.compiler.check.scope import Scope
+from hmmc.compiler.check.slots import lag_too_long
 from hmmc.compiler.check.statements import Statements
 from hmmc.compiler.check.values import Given, Matrix, Mistake, describe, texts
 from hmmc.compiler.ir import Constant, Model, Parameter
@@ -73,7 +74,7 @@ def _check(draft: Draft, scope: Scope, statements: Statements, default_name: str
     named.wrap_angles(draft)
     arrays = draft.arrays.values()
     parameters = [array for array in arrays if isinstance(array, Parameter)]
-    return Model(
+    model = Model(
         name=parts["name"],
         states=draft.states,
         parameters=tuple(sorted(parameters, key=lambda p: p.name == "transition")),
@@ -89,6 +90,12 @@ def _check(draft: Draft, scope: Scope, statements: Statements, default_name: str
         conditions=tuple(dict.fromkeys(draft.conditions)),
         notes=tuple(dict.fromkeys(draft.notes)),
     )
+    for column in model.initial_features:
+        if column.lag and (start := argument("initial")):
+            raise lag_too_long("the first row's equilibrium", column, start.span)
+    for factor, levels in draft.picked_levels.items():
+        model = model.with_levels(factor, tuple(levels))
+    return model
 
 
 def _absent(statements: Statements) -> Given:

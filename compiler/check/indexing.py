@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from hmmc.compiler.check.draft import Draft
-from hmmc.compiler.check.values import Array, Given, Matrix, Mistake, Value, describe, whole_number
+from hmmc.compiler.check.values import Array, Given, Matrix, Mistake, Value, Word, describe, whole_number
 from hmmc.compiler.ir import Axis
 from hmmc.compiler.symbols import MOVE, STATE, Column, Expr, Index, Ref, at, map_scalars
 from hmmc.grammar.diagnostics import Span
@@ -13,7 +13,7 @@ def subscript(draft: Draft, target: Given, indices: Sequence[Given], span: Span)
     value = target.value
     for index in indices:
         if isinstance(value, Array):
-            value = _index_array(value, index)
+            value = _index_array(draft, value, index)
         elif isinstance(value, tuple | Matrix):
             value = _index_entries(draft, value, index)
         else:
@@ -59,15 +59,18 @@ def _held(array: Array, position: int) -> Value:
     return _map(lambda entry: at(entry, array.running[0], position), array.body)
 
 
-def _index_array(array: Array, index: Given) -> Value:
+def _index_array(draft: Draft, array: Array, index: Given) -> Value:
     axis, label = array.axes[0], index.value
-    if label == _running_name(array.running[0]):
+    if axis.column and isinstance(label, str) and not isinstance(label, Word):
+        body = _held(array, draft.level(axis.column, label))
+    elif label == _running_name(array.running[0]):
         body = array.body
     elif axis.kind != "level" and (label in axis.labels or not isinstance(label, str)):
         body = _held(array, _position(axis, index))
     else:
         shown = f"`{label}`" if isinstance(label, str) else describe(label)
         hint = f"It is declared as `{_as_declared(array)}`."
+        hint += " To pick one level, put it in quotes." if axis.column else ""
         raise Mistake(f"`{array.name}` cannot be indexed by {shown} here", index.span, hint)
     return Array(array.name, array.axes[1:], array.running[1:], body) if array.axes[1:] else body
 

@@ -6,14 +6,14 @@ import sympy
 
 from hmmc.compiler.check import priors
 from hmmc.compiler.check.arithmetic import numbers
-from hmmc.compiler.check.densities import add_parameter, held, read_priors, shared_option
+from hmmc.compiler.check.densities import add_parameter, read_priors, shared_option
 from hmmc.compiler.check.draft import Draft, entry_axis
 from hmmc.compiler.check.forms import size_of
 from hmmc.compiler.check.slots import Place, Slot, check_reach, require
 from hmmc.compiler.check.values import Array, Given, Matrix, Mistake, Value, describe, specs_of, to_arg
 from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.families.record import REAL
-from hmmc.compiler.ir import Axis, Density, Derived, Parameter, Prior
+from hmmc.compiler.ir import Axis, Density, Derived, Parameter, Prior, prior_at
 from hmmc.compiler.symbols import MOVE, STATE, Column, Expr, Index, Ref, refs_in, scalars
 from hmmc.grammar import tree
 from hmmc.grammar.diagnostics import Span
@@ -47,7 +47,9 @@ def declare_parameter(draft: Draft, target: tree.Node, name: str, given: Given) 
     )
     if len({space for _, space in read}) > 1:
         raise Mistake(f"the priors of `{name}` do not describe the same kind of value", given.span)
-    chosen: list[Prior] = [held(p, running[0], i) if len(read) > 1 else p for i, (p, _) in enumerate(read)]
+    chosen: list[Prior] = [
+        prior_at(p, running[0], i) if len(read) > 1 else p for i, (p, _) in enumerate(read)
+    ]
     ordered = given.span if shared_option(specs, "ordered") else None
     ref = add_parameter(draft, name, axes, slot.event, read[0][1], chosen, ordered)
     entries = draft.entries(Ref(ref.ident, *running))

@@ -10,7 +10,7 @@ from hmmc.compiler.check.values import Given, Matrix, Mistake, Spec, Value, desc
 from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.families.record import REAL
 from hmmc.compiler.ir import Axis
-from hmmc.compiler.symbols import Arg, Column, Expr, Ref
+from hmmc.compiler.symbols import Arg, Column, Expr, entry
 
 
 def read_terms(
@@ -50,16 +50,12 @@ def read_terms(
 
 def linear_predictors(slot: Slot, coefficients: Arg, terms: tuple[Expr, ...]) -> tuple[Expr, ...]:
     """One sum for each position along the slot's batch axis, or just one."""
-    rows = [_entry(coefficients, i) for i in range(slot.shape[0])] if slot.batch else [coefficients]
+    rows = [entry(coefficients, i) for i in range(slot.shape[0])] if slot.batch else [coefficients]
     return tuple(weighted_sum(row, terms) for row in rows)
 
 
 def weighted_sum(coefficients: Arg, terms: tuple[Expr, ...]) -> Expr:
-    return sympy.Add(*(_entry(coefficients, i) * term for i, term in enumerate(terms)))
-
-
-def _entry(array: Arg, position: int) -> Arg:
-    return Ref(array.ident, *array.index, position) if isinstance(array, Ref) else array[position]
+    return sympy.Add(*(entry(coefficients, i) * term for i, term in enumerate(terms)))
 
 
 def _terms_shown(coefficients: Value) -> int:

@@ -10,7 +10,7 @@ from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.indexing import expand, subscript
 from hmmc.compiler.check.limits import MAX_DEPTH
 from hmmc.compiler.check.signatures import SPECS, match_arguments, suggestion, without_nulls
-from hmmc.compiler.check.values import Broken, Chain, Given, Listing, Mistake, Spec, Value, specs_of
+from hmmc.compiler.check.values import Broken, Chain, Given, Listing, Mistake, Spec, Value, Word, specs_of
 from hmmc.compiler.symbols import MOVE, STATE
 from hmmc.grammar import tree
 from hmmc.grammar.diagnostics import Span
@@ -117,7 +117,7 @@ class Scope:
         """A position, a label, or the name of what an axis runs over. `1>2` is a move's label."""
         match node:
             case tree.Name(name) if name not in self._definitions and name not in self.sizes:
-                return Given(name, node.span)
+                return Given(Word(name), node.span)
             case tree.Operation(origin, ((">", destination),)):
                 ends = [self._index(end).value for end in (origin, destination)]
                 states: dict[float, str] = dict(enumerate(self.draft.states, 1))

@@ -3,14 +3,25 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import sympy
+from numpy.typing import NDArray
 
 from hmmc.compiler.check import proofs
 from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.guards import guarded
-from hmmc.compiler.check.values import Given, Matrix, Mistake, describe, entries_of, is_scalar, to_arg
+from hmmc.compiler.check.limits import MAX_LAG
+from hmmc.compiler.check.values import (
+    Given,
+    Mistake,
+    describe,
+    entries_of,
+    is_scalar,
+    rows_of,
+    to_arg,
+)
 from hmmc.compiler.families.record import POSITIVE, Domain
 from hmmc.compiler.intervals import Bounds
 from hmmc.compiler.ir import Axis, Condition, Parameter
@@ -32,6 +43,7 @@ class Place:
     running: tuple[Index, ...] = ()
     reads_data: bool = True
     emission: int | None = None
+    longest_lag: int = MAX_LAG  # an observation's term is left out for want of a lag, but no other can be
 
 
 @dataclass(frozen=True)
@@ -81,7 +93,7 @@ def check_value(draft: Draft, place: Place, slot: Slot, given: Given) -> Arg:
 def shaped(slot: Slot, given: Given) -> Arg:
     """The value in the slot's shape. One number fills a vector, and one row stands for every row."""
     value, shape = given.value, slot.shape
-    rows = value.rows if isinstance(value, Matrix) else (value if isinstance(value, tuple) else (value,),)
+    rows = rows_of(value)
     cells = tuple(cell for row in rows for cell in row)
     if all(map(is_scalar, cells)):
         is_line = len(rows) == 1 or len(rows[0]) == 1
@@ -123,8 +135,14 @@ def check_reach(draft: Draft, place: Place, arg: Arg, span: Span | None) -> None
         if not column.lag and any(column.source == seen.source for seen in draft.observed.values()):
             hint = f"Use its earlier rows with `lag({column.source})`."
             raise Mistake(f"`{column.source}` is observed, so it cannot explain its own row", span, hint)
-        if column.lag and place.name == "the initial distribution":
-            raise Mistake("a sequence's first row has no lag", span, "Use a column of that row.")
+        if column.lag > place.longest_lag:
+            raise lag_too_long(place.name, column, span)
+
+
+def lag_too_long(reader: str, column: Column, span: Span | None) -> Mistake:
+    message = f"{reader} cannot read `{column.source}` at lag {column.lag}"
+    hint = "Put the lagged values in a column of their own, with starting values of your choice."
+    return Mistake(f"{message}, which is absent at the start of a sequence", span, hint)
 
 
 def require(draft: Draft, place: Place, expr: Expr, domain: Domain, subject: str, span: Span | None) -> None:
@@ -180,13 +198,7 @@ def _whole(draft: Draft, slot: Slot, arg: Arg) -> Ref | None:
 def _check_matrix(draft: Draft, slot: Slot, rows: Arg, span: Span | None) -> None:
     fixed = all(entry.is_number for entry in scalars(rows))
     if slot.domain.space == "cholesky_corr":
-        factor = np.array(rows, float) if fixed else np.zeros((1, 1))
-        lengths = np.linalg.norm(factor, axis=1)
-        if (
-            np.triu(factor, 1).any()
-            or (np.diag(factor) <= 0).any()
-            or not np.allclose(lengths, 1, 0, SUM_TOLERANCE)
-        ):
+        if not (fixed and is_correlation_factor(np.array(rows, float))):
             hint = "Give `LKJCor(2)`, or a lower triangle with a positive diagonal and rows of length 1."
             raise Mistake(f"{slot.subject} must be the Cholesky factor of a correlation matrix", span, hint)
         return
@@ -199,6 +211,13 @@ def _check_matrix(draft: Draft, slot: Slot, rows: Arg, span: Span | None) -> Non
         raise Mistake(f"{slot.subject} cannot depend on a column", span, hint)
     if not (np.linalg.eigvalsh(np.array(rows, float))[0] > 0 if fixed else _always_definite(draft, rows)):
         raise Mistake(f"{slot.subject} must be positive definite", span, hint)
+
+
+def is_correlation_factor(matrices: NDArray[Any]) -> bool:
+    lengths, diagonal = np.linalg.norm(matrices, axis=-1), np.linalg.diagonal(matrices)
+    return (
+        not np.triu(matrices, 1).any() and (diagonal > 0).all() and np.allclose(lengths, 1, 0, SUM_TOLERANCE)
+    )
 
 
 def _is_scaled_covariance(draft: Draft, slot: Slot, rows: Arg) -> bool:

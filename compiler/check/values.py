@@ -42,6 +42,10 @@ class Given:
         return self.content
 
 
+class Word(str):
+    """An index written without quotes, such as `state` or `rest`."""
+
+
 @dataclass(frozen=True)
 class Matrix:
     rows: tuple[tuple[Value, ...], ...]
@@ -91,6 +95,11 @@ class Array:
 
 def is_scalar(value: Value) -> bool:
     return isinstance(value, float | sympy.Expr)
+
+
+def rows_of(value: Value) -> tuple[tuple[Value, ...], ...]:
+    """A matrix's rows. A vector or a scalar is one row."""
+    return value.rows if isinstance(value, Matrix) else (value if isinstance(value, tuple) else (value,),)
 
 
 def specs_of(value: Value) -> tuple[Spec, ...]:

@@ -55,7 +55,14 @@ class FeatureReader:
         names_things = random or source == self.model.layout.sequence
         codes, texts = cells.labels(series, None if names_things else levels or ())
         new = layout.sorted_levels(set(texts).difference(levels or ()))
-        if new and levels is not None and not random:
+        # Levels that a model only picks, as in `b["M"]`, leave room for the table's others.
+        settled = source in self.encoding.levels or any(isinstance(array, Constant) for array in arrays)
+        if not settled and (absent := [level for level in levels or () if level not in texts]):
+            raise DataError(
+                f"the model picks the level `{absent[0]}`, but column `{series.name}` holds only "
+                f"{listed(layout.sorted_levels(texts))}. {near_spelling(absent[0], texts)}".rstrip()
+            )
+        if new and levels and settled and not random:
             hint = near_spelling(new[0], levels) or "Only a random effect extends to new levels."
             raise DataError(
                 f"{cells.place(series, np.argmax(codes == texts.index(new[0])))}: `{new[0]}` is a new level; "

@@ -104,12 +104,6 @@ def _uses(model: Model, data: Data) -> Iterator[tuple[Column, NDArray[Any], str]
 
 def _missing(column: Column, data: Data, t: int, count: int, user: str) -> DataError:
     header = data.names[column.source]
-    if ages(data.starts)[t] < column.lag:
-        return DataError(
-            f"{row_name(data.rows, data.row_numbers, t)}, column `{header}`: {user} needs the value at lag "
-            f"{column.lag}, which is before the sequence begins. Put the lagged values in a column of their "
-            "own, with starting values of your choice."
-        )
     origin = t - column.lag
     if data.rows[origin] < 0:
         advice = (

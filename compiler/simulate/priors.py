@@ -1,14 +1,14 @@
 """Exact draws of a model's parameters from their priors."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hmmc.compiler.data.bound import Encoding
+from hmmc.compiler.evaluate import prior_blocks
 from hmmc.compiler.families.circular import wrap
-from hmmc.compiler.ir import Density, Model, Parameter, Prior, Values
+from hmmc.compiler.ir import Density, Model, Parameter, Values
 from hmmc.compiler.naming import shape_of
 from hmmc.compiler.reader import Reader
 from hmmc.compiler.simulate.draws import Law, draw
@@ -56,7 +56,7 @@ def _draw_parameter(
     places = np.arange(result.size).reshape(shape)
     alone: dict[int, Law] = {}  # the density of each entry of an ordered parameter, by its place
     try:
-        for prior, block, position in _blocks(parameter, places, len(batch)):
+        for prior, block, position in prior_blocks(parameter, places, len(batch)):
             if parameter.mask is not None and block.shape[-1] < 2:
                 result.flat[block] = 1
                 continue
@@ -70,25 +70,11 @@ def _draw_parameter(
                 alone |= {place: laws[0].take(np.array([i])) for i, place in enumerate(block.flat)}
             else:
                 result.flat[block.ravel()] = draw(reader, laws[0], rng, size=shape[-1] if whole else None)
-        for line in _lines_over_states(parameter, places) if parameter.ordered else ():
+        for line in places.reshape(-1, shape[-1]) if parameter.ordered else ():
             result.flat[line] = draw_ordered(reader, [alone[place] for place in line], rng)
     except HmmcError as error:
         raise HmmcError(f"`{parameter.name}` cannot be drawn from its prior: {error}") from None
     return np.asarray(wrap(result)) if parameter.space == "circle" else result
-
-
-def _blocks(
-    parameter: Parameter, places: NDArray[Any], first_axis: int
-) -> Iterator[tuple[Prior, NDArray[Any], int | None]]:
-    """Each prior, the places that it covers, and their position on the first axis unless that is all."""
-    if len(parameter.priors) == 1 and parameter.mask is None:
-        yield parameter.priors[0], places, None
-        return
-    for position in range(places.shape[first_axis]):
-        block = np.asarray(places.take(position, axis=first_axis))
-        if parameter.mask is not None:
-            block = block[..., np.flatnonzero(parameter.mask[position])]
-        yield parameter.priors[position % len(parameter.priors)], block, position
 
 
 def _law(
@@ -109,11 +95,7 @@ def _law(
     law = Law.of(density, shape, read)
     if position is not None:
         law = law.take(np.ravel(np.arange(law.n).reshape(shape).take(position, axis=first_axis)))
-    return law.within(-np.pi, np.pi) if parameter.space == "circle" and not _is_bounded(law) else law
-
-
-def _is_bounded(law: Law) -> bool:
-    return law.family.proper or bool(np.isfinite(law.cuts).all())
+    return law
 
 
 def _from_factors(laws: list[Law], rng: np.random.Generator) -> NDArray[Any]:
@@ -124,9 +106,3 @@ def _from_factors(laws: list[Law], rng: np.random.Generator) -> NDArray[Any]:
         return Factor(law.family, args, max(0.0, law.cuts[0][i], float(law.family.limits(*args)[0])))
 
     return np.array([draw_simplex([factor(law, i) for law in laws], rng) for i in range(laws[0].n)])
-
-
-def _lines_over_states(parameter: Parameter, places: NDArray[Any]) -> NDArray[Any]:
-    kinds = [axis.kind for axis in parameter.axes + parameter.event]
-    axis = kinds.index("state") - len(kinds)
-    return np.moveaxis(places, axis, -1).reshape(-1, places.shape[axis])

@@ -17,7 +17,8 @@ from hmmc.compiler import laws
 from hmmc.compiler.check.driver import check_text
 from hmmc.compiler.data.bind import bind
 from hmmc.compiler.equilibrium import equilibrium
-from hmmc.compiler.evaluate import Evaluator, Library
+from hmmc.compiler.evaluate import Evaluator
+from hmmc.compiler.numeric import Library
 from hmmc.compiler.stays import log_longer_stay, log_stay
 
 JAX = Library(jnp, jax.scipy.special)

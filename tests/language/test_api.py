@@ -3,13 +3,11 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import hmmc
 
 Y = np.array([0.3, 2.5, 3.1, -0.4])
 FREE = "hmm(states = c('low', 'high'), observation = Gaussian(Gaussian(0, 5), Exponential(1)))"
-CHAIN = {"initial": [1, 0], "transition": [[1, 0], [0, 1]]}
 
 
 def test_a_model_built_in_python_equals_the_parsed_one():
@@ -36,37 +34,6 @@ def test_mistakes_in_python_get_the_checker_s_messages():
         hmmc.Gaussian(0, 1) + 1
     with pytest.raises(hmmc.HmmcError, match="not nan"):
         hmmc.Gaussian(float("nan"), 1)
-
-
-def test_fix_by_entry_whole_and_in_steps():
-    expected = stats.norm(1, 2).logpdf(Y).sum()
-    model = hmmc.parse(FREE)
-    assert model.fix({"mu": [1, 5], "sigma": [2, 1], **CHAIN}).log_likelihood(Y) == pytest.approx(expected)
-    partly = model.fix({"mu[low]": 1, "sigma[1]": 2, **CHAIN})
-    assert set(partly.simulate(3, seed=1).attrs["parameters"]) == {"mu[high]", "sigma[high]"}
-    assert partly.fix({"mu[2]": 5, "sigma[high]": 1}).log_likelihood(Y) == pytest.approx(expected)
-
-
-def test_fix_names_the_levels_of_a_factor():
-    model = hmmc.parse("b[sex] ~ Gaussian(0, 1)\nhmm(1, 1, Gaussian(b[sex], 1))").fix({"b[M]": 3, "b[F]": 0})
-    found = model.log_likelihood({"y": Y, "sex": ["F", "M", "M", "F"]})
-    assert found == pytest.approx(stats.norm([0, 3, 3, 0]).logpdf(Y).sum())
-
-
-@pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        ({"mu[3]": 1}, "no free parameter"),
-        ({"sigma": [1, -1]}, "from 0 to inf"),
-        ({"sigma": [1, 0]}, "above 0"),
-        ({"initial": [0.5, 0.6]}, "sum to 1"),
-        ({"transition[1,1]": 0.5}, "only as a whole"),
-        ({"mu[1]": float("nan")}, "finite"),
-    ],
-)
-def test_fix_refuses(values, message):
-    with pytest.raises(hmmc.HmmcError, match=message):
-        hmmc.parse(FREE).fix(values)
 
 
 def test_a_log_likelihood_needs_every_value():

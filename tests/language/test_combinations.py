@@ -104,6 +104,67 @@ def test_a_cut_that_moves_with_its_prior():
     assert density.value_and_grad([0.3, 1.0])[0] == pytest.approx(expected)
 
 
+def test_products_and_complements_of_comparisons_can_be_tests():
+    mean = 'ifelse((1 - (x > 0)) * (g == "a"), 10, 0)'
+    model = hmmc.parse(f'hmm(1, 1, Gaussian({mean}, 1), covariates = c("x", "g"))')
+    found = model.log_likelihood({"y": [10.0, 0, 0], "x": [-1, 1, -1], "g": ["a", "a", "b"]})
+    assert found == pytest.approx(3 * stats.norm.logpdf(0))
+
+
+ORDERED = (
+    "a[state] ~ Gaussian(0, 1, ordered = TRUE)\nhmm(3, 1, Gaussian(0, {}), covariates = 'x', " + EVEN + ")"
+)
+
+
+@pytest.mark.parametrize(
+    ("spread", "value"),
+    [
+        ("a[2] - a[1]", 1.5),
+        ("sqrt((a[3] - a[1]) / 2)", 2**0.5),
+        ("2 * a[3] - a[2] - a[1]", 6.5),
+        ("(a[3] - a[2]) * x", 5),
+    ],
+)
+def test_a_gap_between_ordered_values_is_positive(spread, value):
+    model, table = hmmc.parse(ORDERED.format(spread)), {"y": [0.7], "x": [2]}
+    model.bind(table)
+    assert model.fix({"a": [-1, 0.5, 3]}).log_likelihood(table) == pytest.approx(
+        stats.norm(0, value).logpdf(0.7)
+    )
+
+
+LEVELS = """b[g] ~ Gaussian(0, 1); s[g] ~ Gamma(2, 1); contrast := b["M"] - b["F"]
+hmm(1, 1, Gaussian(b[g] - b["F"], s[g]))"""
+BY_LEVEL = {"y": [0.3, 2.5, 3.1, -0.4], "g": ["F", "X", "M", "A"]}
+
+
+def test_levels_that_are_picked_by_name():
+    model = hmmc.parse(LEVELS)
+    assert "contrast := b[M] - b[F]" in model.explain().replace("-b[F] + b[M]", "b[M] - b[F]")
+    density = model.log_density(BY_LEVEL)
+    free = np.linspace(-1, 1, 8)
+    named = density.constrain(free)
+    b, s = (np.array([named[f"{name}[{g}]"] for g in BY_LEVEL["g"]]) for name in "bs")
+    log_likelihood = stats.norm(b - b[0], s).logpdf(BY_LEVEL["y"]).sum()
+    log_prior = np.sum(stats.norm.logpdf(b) + stats.gamma(2).logpdf(s) + np.log(s))
+    assert density.value_and_grad(free)[0] == pytest.approx(log_likelihood + log_prior)
+    assert model.fix(named).log_likelihood(BY_LEVEL) == pytest.approx(log_likelihood)
+    levels = model.bind(BY_LEVEL).encoding.levels["g"]
+    values = {name: np.array([named[f"{name}[{g}]"] for g in levels]) for name in "bs"}
+    assert Evaluator(model.ir).derived(values)["contrast"] == pytest.approx(b[2] - b[0])
+
+
+def test_a_generated_module_numbers_picked_levels_as_hmmc_does():
+    model, module = hmmc.parse(LEVELS), {}
+    exec(model.compile("numpyro"), module)
+    assert module["prepare"](BY_LEVEL)["g_level"].tolist() == model.bind(BY_LEVEL).arrays["g_level"].tolist()
+
+
+def test_a_picked_level_must_be_in_the_table():
+    with pytest.raises(hmmc.DataError, match="picks the level `M`, but column `g` holds only"):
+        hmmc.parse(LEVELS).bind({"y": [1, 2], "g": ["F", "m"]})
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -111,6 +172,15 @@ def test_a_cut_that_moves_with_its_prior():
         ("hmm(1, 1, VonMises(VonMises(pi, 2, bounds = list(2, 4)), 1))", "between -pi and pi"),
         ("S ~ Wishart(3, diag(2)); k ~ Gaussian(0, 1)\nhmm(1, 2, MVGaussian(0, k * S))", "must be"),
         ("m[state] ~ MVGaussian(0, diag(2)) + Dirichlet(1)\nhmm(2, 1, Poisson(1))", "same kind of value"),
+        (ORDERED.format("a[1] - a[2]"), "must be above 0"),
+        (ORDERED.format("2 * a[2] - a[1]"), "must be above 0"),
+        (ORDERED.format("a[1] - 2 * a[2] + a[3]"), "must be above 0"),
+        (ORDERED.format("ifelse(0.5 * (x > 0) + 0.5 * (x > 2), 1, 2)"), "cannot be compared again"),
+        (LEVELS.replace('"F"', "F"), "put it in quotes"),
+        ("hmm(2, 1, Poisson(1), duration = Poisson(exp(lag(y))))", "a duration cannot read `y` at lag 1"),
+        ("hmm(2, 1, Poisson(1), NULL, TransitionLogit(lag(y, 2)))", "a transition cannot read `y` at lag 2"),
+        ("hmm(2, 1, Poisson(1), Stationary(), TransitionLogit(lag(y)))", "equilibrium cannot read `y`"),
+        ("hmm(2, 1, Poisson(1), InitialSoftmax(0, v = c(lag(y))))", "distribution cannot read `y`"),
     ],
 )
 def test_what_cannot_be_read_rightly_is_refused(text, message):
