@@ -13,7 +13,6 @@ from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.families.circular import wrap
 from hmmc.compiler.ir import Model, Parameter, Values
 from hmmc.compiler.naming import Shown, entries, shape_of
-from hmmc.fitting.convergence import diagnose
 from hmmc.fitting.display import aligned, nulled
 from hmmc.fitting.posterior import Posterior, WeightedMode
 from hmmc.grammar.diagnostics import HmmcError
@@ -34,6 +33,8 @@ def summarise(
     and quantiles and diagnostics of its turn from that mean, so its interval may wrap past pi. A constant
     has no diagnostics.
     """
+    from hmmc.fitting.convergence import diagnose  # ArviZ is slow to import, and decoding needs none of it
+
     columns = ["mean", "sd", *quantile_names(interval), "ess_bulk", "ess_tail", "r_hat"]
     names, blocks = [], []
     for shown, draws, angle in quantities(model, encoding, values):
