@@ -148,11 +148,13 @@ class Fit:
         `at` maps covariates to values, of which every combination is taken, or is a table of cases. Any other
         covariate is held at its mean or commonest label, and a random effect at its population's centre;
         `attrs["held"]` says where. The columns are those of `at`, then `from` and `to` or `state`
-        (and `entry` for a vector), then `mean`, `q05` and `q95`. An optimum has no interval.
+        (and `entry` for a vector), then `mean`, `q05` and `q95`. For an optimum, `mean` is the estimate,
+        and what depends on a parameter with no standard error has no interval.
         """
         from hmmc.answers.effects import predict
 
-        return predict(self.ensemble(), what, at, interval, _random(seed))
+        optimum = self.result if isinstance(self.result, Optimum) else None
+        return predict(self.ensemble(), what, at, interval, _random(seed), optimum)
 
     def residuals(self, data: Any = None, *, seed: int | None = 1) -> pd.DataFrame:
         """Forecast pseudo-residuals under each observed column's name, beside each row's sequence and time.

@@ -11,15 +11,17 @@ import pandas as pd
 from hmmc.answers import tables
 from hmmc.answers.ensemble import Array, Ensemble
 from hmmc.answers.intervals import Interval, describe
-from hmmc.answers.scenario import build_scenario
+from hmmc.answers.scenario import Scenario, build_scenario
 from hmmc.compiler import laws, stays
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.data.observations import listed
 from hmmc.compiler.equilibrium import recurrent_states
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Density, Model, Stationary, Values
+from hmmc.compiler.naming import entries
 from hmmc.compiler.reader import Arrays
 from hmmc.compiler.symbols import Arg, Column, columns_in
+from hmmc.fitting.optimum import Optimum
 from hmmc.grammar.diagnostics import HmmcError, near_spelling
 
 _NUMBERS_AT_ONCE = 2**18
@@ -34,33 +36,56 @@ class Quantity:
 
 
 def predict(
-    ensemble: Ensemble, what: str, at: Any, probability: float, rng: np.random.Generator
+    ensemble: Ensemble,
+    what: str,
+    at: Any,
+    probability: float,
+    rng: np.random.Generator,
+    optimum: Optimum | None,
 ) -> pd.DataFrame:
+    """If the ensemble is an `optimum`, the intervals come from the draws near that."""
     interval, model = Interval.of(probability), ensemble.model
     quantity = _named(quantities(model, ensemble.data), what)
     scenario = build_scenario(ensemble, quantity.features, at, rng)
-    values, n, cases = scenario.ensemble.values, scenario.ensemble.size, len(scenario.cases)
-    blocks = []
-    for rows in np.array_split(np.arange(cases), min(cases, cases * n // _NUMBERS_AT_ONCE + 1)):
-        arrays = {name: column[rows] for name, column in scenario.arrays.items()}
-        labels, entries = zip(*quantity.entries(values, arrays), strict=True)
-        each = [
-            describe(np.broadcast_to(e, (n, len(rows))).T, interval, angle=quantity.angle) for e in entries
-        ]
-        blocks.append(np.stack(each, axis=-1).reshape(3, -1))
-    figures = np.hstack(blocks)
-    if ensemble.size == 1 and model.parameters:
+    labels, figures = _described(quantity, scenario, interval)
+    if optimum and optimum.nearby:
+        nearby = build_scenario(replace(ensemble, values=optimum.nearby), quantity.features, at, rng)
+        with np.errstate(all="ignore"):
+            figures[1:] = _described(quantity, _where_regular(nearby, optimum), interval)[1][1:]
+    elif optimum:
         figures[1:] = np.nan
-    columns = {
-        str(name): tables.state_column(model, np.tile(column, cases))
-        if name != "entry"
-        else np.tile(column, cases)
-        for name, column in pd.DataFrame(labels).items()
-    }
+    columns = {str(name): np.tile(column, len(scenario.cases)) for name, column in labels.items()}
+    columns |= {name: tables.state_column(model, columns[name]) for name in columns if name != "entry"}
     columns |= dict(zip(("mean", *interval.names), figures, strict=True))
     table = tables.beside(tables.repeated(scenario.cases, len(labels)), columns)
     table.attrs["held"] = scenario.held
     return table
+
+
+def _described(quantity: Quantity, scenario: Scenario, interval: Interval) -> tuple[pd.DataFrame, Array]:
+    """The labels of the quantity's entries, and (3, cases x entries): their means and intervals."""
+    values, n, cases = scenario.ensemble.values, scenario.ensemble.size, len(scenario.cases)
+    blocks = []
+    for rows in np.array_split(np.arange(cases), min(cases, cases * n // _NUMBERS_AT_ONCE + 1)):
+        arrays = {name: column[rows] for name, column in scenario.arrays.items()}
+        labels, found = zip(*quantity.entries(values, arrays), strict=True)
+        each = [describe(np.broadcast_to(e, (n, len(rows))).T, interval, angle=quantity.angle) for e in found]
+        blocks.append(np.stack(each, axis=-1).reshape(3, -1))
+    return pd.DataFrame(labels), np.hstack(blocks)
+
+
+def _where_regular(scenario: Scenario, optimum: Optimum) -> Scenario:
+    """An entry with no standard error becomes NaN, and so does all that depends on it."""
+    ensemble = scenario.ensemble
+    values = {ident: array.copy() for ident, array in ensemble.values.items()}
+    irregular = {name for name, estimate in optimum.parameters.items() if estimate.status != "regular"}
+    for parameter in ensemble.model.parameters:
+        for name, index in entries(parameter, ensemble.data.encoding):
+            if name in irregular:
+                values[parameter.ident][:, *index] = np.nan
+                if parameter.space == "covariance":
+                    values[parameter.ident][:, *index[:-2], index[-1], index[-2]] = np.nan
+    return replace(scenario, ensemble=replace(ensemble, values=values))
 
 
 def quantities(model: Model, data: Data) -> dict[str, Quantity]:
@@ -76,10 +101,8 @@ def quantities(model: Model, data: Data) -> dict[str, Quantity]:
     for position, emission in enumerate(model.emissions):
         densities = [emission.in_state(state) for state in range(model.K)]
         texts = data.encoding.categories.get(emission.columns[0].source, ())
-        joint = tuple(
-            data.names[column.source] for column in emission.columns[: None if emission.columns[1:] else 0]
-        )
-        found |= _arguments(evaluator, emission.prefix, densities, texts or joint)
+        headers = tuple(data.names[column.source] for column in emission.columns)
+        found |= _arguments(evaluator, emission.prefix, densities, headers if len(headers) > 1 else texts)
         for j, column in enumerate(emission.columns):
             mean = partial(_by_state, partial(_mean, evaluator, position, j))
             angle = all(density.family.support.space == "circle" for density in densities)
@@ -96,7 +119,8 @@ def _named(found: dict[str, Quantity], what: str) -> Quantity:
     columns = [
         name.removesuffix("mean") for name in found if name.endswith(".mean") and name != "duration.mean"
     ]
-    for name in (what, columns[0] + what, what.removeprefix(columns[0]))[: 1 if columns[1:] else 3]:
+    variants = [columns[0] + what, what.removeprefix(columns[0])] if len(columns) == 1 else []
+    for name in (what, *variants):
         if name in found:
             return found[name]
     hint = near_spelling(what, found)

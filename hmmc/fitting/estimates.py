@@ -11,12 +11,13 @@ import numpy as np
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.families.circular import wrap
-from hmmc.compiler.ir import Parameter
+from hmmc.compiler.ir import Parameter, Values
 from hmmc.compiler.naming import Shown, entries
 from hmmc.fitting.curvature import Array, Objective, lengths, measure
 from hmmc.fitting.optimum import Estimate, Status
 
 HESSIAN_LIMIT = 2000  # coordinates; past it there are no standard errors
+_NEARBY = 4000  # draws
 _STEP = 1e-3
 _EDGE = 1e-6  # a probability this close to 0 or 1 has run off to it
 
@@ -50,8 +51,11 @@ class _Entries:
         return self.change(x - steps, x + steps) / (2 * _STEP)
 
 
-def estimates(density: LogDensity, objective: Objective, x: Array, rough_units: Array) -> dict[str, Estimate]:
-    shown = _Entries(density)
+def estimates(
+    density: LogDensity, objective: Objective, x: Array, rough_units: Array, rng: np.random.Generator
+) -> tuple[dict[str, Estimate], Values]:
+    """By name; and draws from the Gaussian that gave their standard errors, if there are any."""
+    shown, nearby = _Entries(density), {}
     point = shown.at(x[None])[0]
     se, status = np.full(len(point), np.nan), np.full(len(point), "regular", object)
     if len(x) <= HESSIAN_LIMIT:
@@ -67,10 +71,11 @@ def estimates(density: LogDensity, objective: Objective, x: Array, rough_units: 
         at_edge = (shown.spaces == "simplex") & (np.minimum(point, 1 - point) < _EDGE)
         status[(pull > 1e3 * (se + loose)) | at_edge] = "boundary"
         se[status != "regular"] = np.nan
+        nearby = density.values(x + rng.normal(size=(_NEARBY, np.sum(~curvature.flat))) @ curvature.scale.T)
     return {
         name: Estimate(float(point[i]), float(se[i]), cast(Status, status[i]))
         for i, name in enumerate(shown.names)
-    }
+    }, nearby
 
 
 def _inward(objective: Objective, x: Array, direction: Array) -> int:

@@ -44,7 +44,7 @@ def optimize(
     else:
         log_likelihood = density.log_likelihood(x)
     with single_threaded_blas():
-        parameters = estimates(density, objective, x, best.units)
+        parameters, nearby = estimates(density, objective, x, best.units, np.random.default_rng(seed))
     values = density.values(x)
     free = math.nan if any(parameter.random_effect for parameter in model.parameters) else density.size
     rows = max(np.any(list(data.scored.values()), axis=0).sum(), 1)
@@ -61,6 +61,7 @@ def optimize(
         mle=mle,
         backend=backend,
         seed=seed,
+        nearby=nearby,
     )
 
 

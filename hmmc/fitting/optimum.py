@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self, TypeAlias
 
 import pandas as pd
@@ -47,6 +47,8 @@ class Optimum:
     mle: bool
     backend: str
     seed: int
+    # Draws, along the first axis, from the Gaussian on the free coordinates that gave the standard errors.
+    nearby: Values = field(default_factory=dict)
 
     def summary(self) -> pd.DataFrame:
         """The estimate, standard error and status of each parameter."""
@@ -59,8 +61,8 @@ class Optimum:
         return pd.DataFrame([asdict(optimum) for optimum in self.optima], index=index)
 
     def to_json(self) -> dict[str, Any]:
-        """Everything but `values`, with None for a number that JSON cannot hold."""
-        record = {name: value for name, value in vars(self).items() if name != "values"}
+        """Everything but the arrays, with None for a number that JSON cannot hold."""
+        record = {name: value for name, value in vars(self).items() if name not in ("values", "nearby")}
         record["parameters"] = {name: nulled(asdict(each)) for name, each in self.parameters.items()}
         record["optima"] = [nulled(asdict(optimum)) for optimum in self.optima]
         return nulled(record | {"warnings": list(self.warnings)})

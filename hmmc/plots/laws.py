@@ -169,8 +169,7 @@ def effects(
             colour = colours.get(str(state), INK)
             x = line[name] if line[name].dtype.kind in "fiu" else line[name].map(plain)
             panel.plot(x, line["mean"], color=colour, marker="o" if len(line) < 10 else "")
-            if ends[0] in line:
-                panel.fill_between(x, *(line[end] for end in ends), color=colour, alpha=0.25, linewidth=0)
+            panel.fill_between(x, *(line[end] for end in ends), color=colour, alpha=0.25, linewidth=0)
         panel.set(xlabel=plain(name), title=title)
     state_legend(figure, model)
     return figure

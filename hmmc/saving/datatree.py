@@ -17,6 +17,7 @@ from hmmc.compiler.data.bound import Data, Encoding
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Axis, Model, Values
 from hmmc.compiler.naming import Shown, axis_labels, shape_of
+from hmmc.fitting.draws import leading_shape, take
 from hmmc.fitting.optimum import Optimum
 from hmmc.fitting.posterior import Posterior
 
@@ -25,7 +26,7 @@ _OF_STATES = ("state", "from", "to")
 
 
 def build_tree(model: Model, data: Data, result: Posterior | Optimum) -> xr.DataTree:
-    """`mode` is laid out as `posterior` is, with one draw. An optimum has no other."""
+    """`mode` is laid out as `posterior` is, with one draw, and so are the draws `nearby` an optimum."""
     best = result.values if isinstance(result, Optimum) else result.mode
     point = {ident: np.asarray(value)[None, None] for ident, value in best.items()}
     groups = {}
@@ -34,6 +35,9 @@ def build_tree(model: Model, data: Data, result: Posterior | Optimum) -> xr.Data
         groups["posterior"] = _parameters(model, data.encoding, result.values, shape)
         stats = {name: (SAMPLE_DIMS, stat) for name, stat in result.stats.items()}
         groups["sample_stats"] = xr.Dataset(stats, _sample_coords(shape))
+    elif result.nearby:
+        chain = take(result.nearby, None)
+        groups["nearby"] = _parameters(model, data.encoding, chain, leading_shape(model, chain))
     groups["mode"] = _parameters(model, data.encoding, point, (1, 1))
     groups["observed_data"] = _observed(model, data)
     return xr.DataTree.from_dict(groups)

@@ -7,7 +7,7 @@ version must go on reading format 1.
 
 import json
 import platform
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Final
@@ -17,6 +17,7 @@ import xarray as xr
 
 from hmmc.compiler.data.bind import bind
 from hmmc.compiler.data.bound import Encoding
+from hmmc.compiler.ir import Values
 from hmmc.files import PathLike, check_writable, replacing
 from hmmc.fit import Fit
 from hmmc.fitting.draws import take
@@ -112,12 +113,17 @@ def _rebuilt(tree: xr.DataTree) -> Fit:
     }
     encoding = Encoding(**learnt)
     data = bind(model.ir, unpack_frame(record["table"], arrays), encoding)
-    mode = take(read_values(model.ir, encoding, tree.children["mode"].to_dataset()), (0, 0, ...))
+
+    def values(group: str) -> Values:
+        return read_values(model.ir, encoding, tree.children[group].to_dataset())
+
+    mode = take(values("mode"), (0, 0, ...))
     if "optimum" in record:
-        return Fit(model, data, Optimum.from_json(record["optimum"], mode))
+        nearby = take(values("nearby"), 0) if "nearby" in tree.children else {}
+        return Fit(model, data, replace(Optimum.from_json(record["optimum"], mode), nearby=nearby))
     fields = record["posterior"]
     posterior = Posterior(
-        values=read_values(model.ir, encoding, tree.children["posterior"].to_dataset()),
+        values=values("posterior"),
         stats={str(name): stat.to_numpy() for name, stat in tree["sample_stats"].data_vars.items()},
         mode=mode,
         modes=tuple(WeightedMode(**each) for each in fields["modes"]),

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from fits import fit_at
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import hmmc
 
@@ -98,3 +98,25 @@ def test_the_equilibrium_of_a_semi_markov_model_weighs_the_stays():
     np.testing.assert_allclose(fit.predict("duration.lambda", at={"x": 0})["mean"], [1, 5])
     np.testing.assert_allclose(fit.predict("stationary", at={"x": 0})["mean"], [0.25, 0.75])
     assert fit.predict("theta").iloc[1].tolist()[:3] == [1, "wet", 0.75]
+
+
+def test_an_optimum_has_the_bands_of_a_logistic_regression(tmp_path):
+    """With every state known, the moves from one state are a logistic regression. The start is certain."""
+    text = """a[move] ~ Gaussian(-1, 1); b[move] ~ Gaussian(0, 1)
+    hmm(K = 2, columns = c("y"), covariates = c("x"), known = "state", observation = Gaussian(0, 1),
+      transition = TransitionLogit(a[move] + b[move] * x))"""
+    model, x = hmmc.parse(text), np.random.default_rng(1).normal(size=400)
+    table = model.simulate(like={"x": x}, seed=1)
+    model.optimize(table, mle=True).save(tmp_path / "fit.nc")
+    fit, cases = hmmc.load_fit(tmp_path / "fit.nc"), np.array([[1, -1], [1, 2]])
+    estimate = fit.summary()["estimate"][["a[1>2]", "b[1>2]"]].to_numpy()
+    rows = np.c_[np.ones(400), x][1:][table["state"][:-1] == 1]
+    chance = expit(rows @ estimate)
+    covariance = np.linalg.inv(rows.T * chance * (1 - chance) @ rows)
+    se = np.sqrt(np.diag(cases @ covariance @ cases.T))
+    moves = fit.predict("transition", at={"x": cases[:, 1]}).query("`from` == 1 and to == 2")
+    scores = (logit(moves[["mean", "q05", "q95"]].to_numpy().T) - cases @ estimate) / se
+    np.testing.assert_allclose(scores[0], 0, atol=1e-9)
+    np.testing.assert_allclose(scores[1:].T, [stats.norm.ppf([0.05, 0.95])] * 2, atol=0.1)
+    start = fit.predict("initial")
+    assert start["mean"].max() == pytest.approx(1) and start[["q05", "q95"]].isna().all(axis=None)
