@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hmmc.builders import hmm as specify
     from hmmc.model import Model, load, parse
     from hmmc.saving.netcdf import load_fit
+    from hmmc.starter import draft
 
 __all__ = [
     "DataError",
@@ -22,6 +23,7 @@ __all__ = [
     "Model",
     "ModelError",
     "compare",
+    "draft",
     "hmm",
     "load",
     "load_fit",
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     "Model": "hmmc.model",
     "compare": "hmmc.answers.comparison.compare",
+    "draft": "hmmc.starter",
     "hmm": "hmmc.builders",
     "load": "hmmc.model",
     "load_fit": "hmmc.saving.netcdf",

@@ -40,7 +40,8 @@ def check_writable(path: PathLike, inputs: tuple[PathLike | None, ...] = ()) -> 
     target = Path(path).expanduser()
     if target.is_dir():
         raise HmmcError(f"`{path}` is a folder. Name a file to write.")
-    if target.is_file() and any(p and Path(p).is_file() and target.samefile(p) for p in inputs):
+    sources = [Path(source).expanduser() for source in inputs if source]
+    if target.is_file() and any(source.is_file() and target.samefile(source) for source in sources):
         raise HmmcError(f"`{path}` is also an input, which would be lost. Name another file to write.")
     if target.exists() and not os.access(target, os.W_OK):
         raise HmmcError(f"`{path}` cannot be written: it is read-only.")

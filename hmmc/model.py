@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from hmmc.compiler.check.driver import check_text
+from hmmc.compiler.fix import fix
 from hmmc.grammar.diagnostics import HmmcError
 from hmmc.grammar.parse import MAX_CHARACTERS
 from hmmc.options import check_backend, check_count, check_seed
@@ -72,7 +73,7 @@ class Model:
         self._overrides, self._fixed = _plain(overrides or {}), _plain(fixed or {})
         self.ir = check_text(text, origin, self._overrides)
         if self._fixed:
-            self.ir = import_module("hmmc.compiler.fix").fix(self.ir, self._fixed)
+            self.ir = fix(self.ir, self._fixed)
 
     @property
     def name(self) -> str:
@@ -127,7 +128,10 @@ class Model:
 
         if like is None:
             if T is None:
-                raise HmmcError("Say how many rows to simulate with `T`, or give a table to be `like`.")
+                raise HmmcError(
+                    "Say how many rows to simulate with `-T N`, or give a table with `--like DATA`. "
+                    "In Python, those are `T=` and `like=`."
+                )
             return blank(self.ir, check_count(T, "T"))
         data = self.bind(like, encoding, observed=False)
         if T is None or len(data.table) == T:
@@ -199,8 +203,9 @@ class Model:
         if self.ir.parameters:
             names = ", ".join(dict.fromkeys(f"`{parameter.name}`" for parameter in self.ir.parameters))
             raise HmmcError(
-                f"For {purpose} every parameter needs a value, and these have none: {names}. Fit the model, "
-                "or write numbers in their place, with `InitialFixed` and `TransitionFixed` for the chain."
+                f"For {purpose} every parameter needs a value, and these have none: {names}. "
+                "Fit the model, as in `hmmc fit MODEL DATA -o FIT`, or write numbers in their place, "
+                "with `InitialFixed` and `TransitionFixed` for the chain."
             )
 
     def log_density(self, data: Any) -> "LogDensity":

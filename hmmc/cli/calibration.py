@@ -1,42 +1,30 @@
 """The commands that check a model against its own simulations."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from hmmc.cli import shared
-from hmmc.files import check_writable, replacing, write_text
+from hmmc.files import check_writable
 from hmmc.grammar.diagnostics import HmmcError
 from hmmc.options import check_count
 
 if TYPE_CHECKING:
     from hmmc.calibration.design import Design
     from hmmc.calibration.replay import Replay
-    from hmmc.plots.style import Picture
-
-_PICTURES = (".png", ".svg", ".pdf")
-
-_rows_option = click.option("-T", "rows", type=int, help="The number of rows in each data set.")
-_like_option = click.option(
-    "--like", type=shared.FILE, help="Keep this table's sequences, covariates and gaps."
-)
-_seed_option = click.option(
-    "--seed", type=int, default=1, show_default=True, help="The same seed gives the same result."
-)
 
 
 @click.command()
 @shared.model_argument
-@_rows_option
-@_like_option
-@click.option("--runs", type=int, default=200, show_default=True, help="The number of data sets.")
+@shared.rows_option
+@shared.like_option
+@click.option("--runs", type=int, default=200, help="The number of data sets.")
 @click.option("--truth", type=shared.FILE, metavar="OTHER_MODEL", help="Simulate from this model instead.")
 @shared.backend_option
-@click.option("--chains", type=int, default=4, show_default=True)
-@click.option("--draws", type=int, default=1000, show_default=True, help="In each chain, after warm-up.")
-@_seed_option
+@shared.chains_option
+@shared.draws_option
+@shared.seed_option()
 @click.option("--plot", type=click.Path(), help="Draw the ranks in this .png, .svg or .pdf file.")
 @click.option("--replay", type=int, metavar="RUN", help="Do only the run with this number, and show it.")
 @click.option("-o", "--output", type=click.Path(), help="A folder for the replayed data, truth and fit.")
@@ -44,7 +32,7 @@ _seed_option = click.option(
 @click.option("--store", type=click.Path(), help="Keep finished runs in this folder, and not in the cache.")
 @click.option("--fresh", is_flag=True, help="Redo the runs that were kept.")
 @shared.json_option
-@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+@shared.quiet_option
 @shared.overriding
 def calibrate(
     model_path: str,
@@ -66,9 +54,10 @@ def calibrate(
     quiet: bool,
     **options: Any,
 ) -> None:
-    """Fit simulated data sets, and test that the truth ranks uniformly.
+    """Test the fits of simulated data sets.
 
-    It exits with 1 if the fits are not calibrated. A job that was stopped resumes when it is started again.
+    The truth should rank uniformly among the draws, and if it does not the exit status is 1. A job that was
+    stopped resumes when it is started again.
     """
     from hmmc.calibration import calibrate, design
 
@@ -77,7 +66,7 @@ def calibrate(
     if plot and replay is not None:
         raise HmmcError("`--plot` draws the ranks of all runs, so it cannot go with `--replay`.")
     if plot:
-        _check_picture(plot, (model_path, like, truth))
+        shared.check_picture(plot, (model_path, like, truth))
     model = shared.load_model(model_path, **options)
     source = None if truth is None else shared.load_model(truth, **options | {"settings": ()})
     chosen = design.design(model, rows, like, source, backend=backend, chains=chains, draws=draws, seed=seed)
@@ -89,7 +78,7 @@ def calibrate(
     )
     _show(result, as_json)
     if plot and result.findings:
-        _save(result.plot(), plot)
+        shared.save_picture(result.plot(), plot)
     elif plot:
         click.echo(f"warning: every run failed, so `{plot}` was not drawn.", err=True)
     click.get_current_context().exit(0 if result.calibrated else 1)
@@ -115,7 +104,7 @@ def _replay(
 def _write_replay(replay: "Replay", data: Path, truth: Path, fit: Path) -> None:
     if replay.data is not None:
         shared.print_table(replay.data, str(data))
-        write_text(truth, json.dumps(replay.to_json()["truth"], indent=2, ensure_ascii=False) + "\n")
+        shared.print_json(replay.to_json()["truth"], str(truth))
     if replay.fit is not None:
         replay.fit.save(fit)
 
@@ -129,29 +118,19 @@ def _show(result: Any, as_json: bool) -> None:
 
 @click.command("plot-prior")
 @shared.model_argument
-@_rows_option
-@_like_option
-@click.option("-n", "count", type=int, default=50, show_default=True, help="The number of data sets.")
-@_seed_option
+@shared.rows_option
+@shared.like_option
+@click.option("-n", "count", type=int, default=50, help="The number of data sets.")
+@shared.seed_option()
 @shared.output_option("the picture, as .png, .svg or .pdf,", required=True)
 @shared.overriding
 def plot_prior(
     model_path: str, rows: int | None, like: str | None, count: int, seed: int, output: str, **options: Any
 ) -> None:
     """Draw the data that the priors lead to."""
-    _check_picture(output, (model_path, like))
-    _save(shared.load_model(model_path, **options).plot_prior(rows, like=like, n=count, seed=seed), output)
-
-
-def _check_picture(path: str, inputs: tuple[str | None, ...]) -> None:
-    if Path(path).suffix.lower() not in _PICTURES:
-        raise HmmcError(f"`{path}` names no kind of picture. End it with one of {', '.join(_PICTURES)}.")
-    check_writable(path, inputs)
-
-
-def _save(picture: "Picture", path: str) -> None:
-    with replacing(path) as draft:
-        picture.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=150)
+    shared.check_picture(output, (model_path, like))
+    model = shared.load_model(model_path, **options)
+    shared.save_picture(model.plot_prior(rows, like=like, n=count, seed=seed), output)
 
 
 COMMANDS = [plot_prior, calibrate]

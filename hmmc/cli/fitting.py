@@ -30,13 +30,13 @@ def loglik(model_path: str, data: str, backend: str, as_json: bool, **options: A
 @shared.model_argument
 @shared.data_argument
 @shared.backend_option
-@click.option("--chains", type=int, default=4, show_default=True)
-@click.option("--draws", type=int, default=1000, show_default=True, help="In each chain, after warm-up.")
-@shared.seed_option
+@shared.chains_option
+@shared.draws_option
+@shared.seed_option(None)
 @shared.interval_option
 @shared.output_option("the fit, as NetCDF,")
 @shared.json_option
-@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+@shared.quiet_option
 @shared.overriding
 def fit(
     model_path: str,
@@ -51,7 +51,10 @@ def fit(
     quiet: bool,
     **options: Any,
 ) -> None:
-    """Sample the posterior, and summarise it."""
+    """Sample the posterior, and summarise it.
+
+    Keep the fit with -o to decode, forecast, plot or compare it.
+    """
     if output:
         check_writable(output, (model_path, data))
     model = shared.load_model(model_path, **options)
@@ -64,7 +67,7 @@ def fit(
 @shared.data_argument
 @click.option("--mle", is_flag=True, help="Drop the priors, for maximum likelihood.")
 @shared.backend_option
-@click.option("--seed", type=int, default=1, show_default=True, help="Of the starting points.")
+@shared.seed_option()
 @shared.output_option("the fit, as NetCDF,")
 @shared.json_option
 @shared.overriding
@@ -78,7 +81,7 @@ def optimize(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Find the posterior mode, or the maximum-likelihood estimate."""
+    """Find the posterior mode, or maximum likelihood."""
     if output:
         check_writable(output, (model_path, data))
     result = shared.load_model(model_path, **options).optimize(data, mle=mle, backend=backend, seed=seed)
@@ -91,10 +94,7 @@ def _finish(result: "Fit", output: str | None, as_json: bool, interval: float = 
         if output:
             result.save(output)
     finally:
-        if as_json:
-            shared.print_json(result.to_json(interval))
-        else:
-            click.echo(result.to_text(interval))
+        shared.print_summary(result, as_json, interval)
 
 
 @click.command("install-stan")

@@ -14,15 +14,24 @@ from hmmc.options import BACKENDS
 
 @click.command()
 @shared.model_argument
+@shared.optional_data_argument
 @shared.overriding
-def check(model_path: str, **options: Any) -> None:
-    """Report every mistake in a model."""
+def check(model_path: str, data: str | None, **options: Any) -> None:
+    """Report every mistake in a model.
+
+    With DATA, also read that table as a fit would.
+    """
     from hmmc.compiler.explain import headline
 
-    model = shared.load_model(model_path, **options).ir
-    click.echo(f"{model_path} is a valid {headline(model)}.")
-    for note in model.notes:
+    model = shared.load_model(model_path, **options)
+    click.echo(f"{model_path} is a valid {headline(model.ir)}.")
+    for note in model.ir.notes:
         click.echo(f"note: {note}")
+    if data is not None:
+        bound = model.bind(data)
+        count = len(bound.starts) - 1
+        sequences = "one sequence" if count == 1 else f"{count:,} sequences"
+        click.echo(f"{data} suits it, with T = {bound.T:,} in {sequences}.")
 
 
 @click.command()
@@ -35,7 +44,7 @@ def explain(model_path: str, **options: Any) -> None:
 
 @click.command("compile")
 @shared.model_argument
-@click.option("--to", type=click.Choice(BACKENDS, case_sensitive=False), required=True)
+@click.option("--to", type=click.Choice(BACKENDS, case_sensitive=False), required=True, help="The language.")
 @shared.output_option("the source")
 @click.option("--data", type=shared.FILE, help="Also write this table as JSON, beside the source.")
 @shared.overriding
@@ -63,11 +72,11 @@ def compile_(model_path: str, to: str, output: str | None, data: str | None, **o
 
 @click.command()
 @shared.model_argument
-@click.option("-T", "rows", type=int, help="The number of rows.")
-@click.option("--like", type=shared.FILE, help="Keep this table's sequences, covariates and gaps.")
+@shared.rows_option
+@shared.like_option
 @click.option("--parameters", type=click.Path(), help="Write the parameters drawn to this file, as JSON.")
 @click.option("--lag-start", multiple=True, metavar="COLUMN=VALUE", help="The value before a lag is there.")
-@shared.seed_option
+@shared.seed_option(None)
 @shared.output_option("the table")
 @shared.overriding
 def simulate(
@@ -80,35 +89,33 @@ def simulate(
     output: str | None,
     **options: Any,
 ) -> None:
-    """Draw parameters from the priors, then states and observations, as CSV."""
+    """Draw parameters, states and observations from a model."""
     for path in filter(None, (parameters, output)):
         check_writable(path, (model_path, like))
     model = shared.load_model(model_path, **options)
-    table = model.simulate(rows, like=like, seed=seed, lag_start=shared.overrides(lag_start, None, None))
+    starts = shared.named_constants(lag_start, "--lag-start")
+    table = model.simulate(rows, like=like, seed=seed, lag_start=starts)
     if parameters:
-        write_text(parameters, json.dumps(table.attrs["parameters"], indent=2, ensure_ascii=False) + "\n")
+        shared.print_json(table.attrs["parameters"], parameters)
     shared.print_table(table, output)
 
 
 @click.command()
 @shared.data_argument
-@click.option(
-    "-K", "states", type=click.IntRange(1), default=2, show_default=True, help="The number of states."
-)
+@click.option("-K", "states", type=click.IntRange(1), default=2, help="The number of states.")
 @shared.columns_option
 @shared.sequence_option
 @shared.output_option("the model")
 def init(data: str, states: int, columns: str | None, sequence: str | None, output: str | None) -> None:
-    """Draft a model from a table, to edit."""
-    from hmmc.starter import draft_model
+    """Draft a model from a table, to edit.
 
-    if output and Path(output).is_file():
+    Without --columns, it observes all that do not look like times, places, names or states.
+    """
+    from hmmc.starter import draft
+
+    if output and Path(output).expanduser().is_file():
         raise HmmcError(f"`{output}` exists, and may hold your edits. Remove it, or name another file.")
-    text = draft_model(data, states, **shared.overrides((), columns, sequence))
-    if output:
-        write_text(output, text)
-    else:
-        click.echo(text, nl=False)
+    shared.print_text(draft(data, states, **shared.overrides((), columns, sequence)), output)
 
 
 COMMANDS = [init, check, explain, compile_, simulate]

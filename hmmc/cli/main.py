@@ -48,7 +48,7 @@ def _drop_output() -> None:
 @click.group(
     cls=_Commands,
     commands=[*language.COMMANDS, *fitting.COMMANDS, *answers.COMMANDS, *calibration.COMMANDS],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True},
 )
 @click.version_option(package_name="hmmc", message="%(prog)s %(version)s")
 def hmmc() -> None:

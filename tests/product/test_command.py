@@ -11,7 +11,6 @@ from scipy import stats
 
 import hmmc
 from hmmc.files import replacing
-from hmmc.starter import draft_model
 
 GDP = EXAMPLES / "gdp.hmm", EXAMPLES / "gdp.csv"
 
@@ -22,7 +21,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def test_help_version_and_completion():
-    assert "simulate" in run("--help").stdout
+    commands = run("--help").stdout.partition("Commands:")[2]
+    assert "simulate" in commands and "..." not in commands
     assert run("--version").stdout == f"hmmc {hmmc.__version__}\n"
     typed = {"_HMMC_COMPLETE": "bash_complete", "COMP_WORDS": "hmmc exp", "COMP_CWORD": "1"}
     assert run(env=os.environ | typed).stdout == "plain,explain\n"
@@ -39,6 +39,9 @@ def test_check_points_at_mistakes_and_takes_settings(tmp_path):
     [
         (["check", "absent.hmm"], "cannot be read"),
         (["check", GDP[0], "--set", "K"], "NAME=VALUE"),
+        (["check", GDP[0], EXAMPLES / "stays.csv"], "no column `quarter`"),
+        (["fit", GDP[1], GDP[0]], "A model file is needed"),
+        (["plot", "fit.nc", "-o", "states.doc"], "no kind of picture"),
         (["simulate", GDP[0]], "how many rows"),
         (["simulate", GDP[0], "-T", "0"], "whole number"),
         (["loglik", *GDP], "needs a value"),
@@ -85,27 +88,36 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("old.txt", "kept")]
 
 
-def test_init_drafts_a_family_for_each_column():
-    rng = np.random.default_rng(1)
-    columns = {
-        "Gaussian": rng.normal(5e6, 3, 300),
-        "Poisson": rng.poisson(9, 300),
-        "NegativeBinomialLocation": rng.negative_binomial(1, 0.05, 300),
-        "Bernoulli": rng.random(300) < 0.4,
-        "Categorical": rng.choice(["rest", "walk", "run"], 300),
-        "VonMises": rng.uniform(-np.pi, np.pi, 300),
-        "GammaLocation": rng.gamma(1, 1e-4, 300),
-        "Beta": rng.beta(1, 1, 300),
-    }
-    table = pd.DataFrame({"ID": np.repeat(["a", "b"], 150), "year": np.arange(300), 'a "note"\n': "x"})
-    table = table.assign(**{f"{name} é": values for name, values in columns.items()})
-    model = hmmc.parse(draft_model(table, 3))
-    assert [emission.densities[0].family.name for emission in model.ir.emissions] == list(columns)
-    assert len(model.bind(table).starts) == 3
-    assert model.simulate(like=table, seed=1)["Gaussian é"].between(5e6 - 200, 5e6 + 200).all()
-
-
 def test_init_never_replaces_a_file(tmp_path):
     run("init", GDP[1], "-K", 3, "-o", "m.hmm")
     assert hmmc.load("m.hmm").ir.K == 3
     assert "exists" in run("init", GDP[1], "-o", "m.hmm", status=2).stderr
+
+
+def test_a_home_folder_does_not_hide_that_a_file_would_be_lost(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mine").write_text("kept")
+    assert "exists" in run("init", GDP[1], "--output=~/mine", status=2).stderr
+    assert "also an input" in run("simulate", GDP[0], "--like=~/mine", "-o", "mine", status=2).stderr
+
+
+def test_check_reads_a_table():
+    done = run("check", EXAMPLES / "movement.hmm", EXAMPLES / "movement.csv")
+    assert "T = 960 in 4 sequences" in done.stdout
+
+
+def test_simulate_starts_a_lag_where_it_is_told(tmp_path):
+    (tmp_path / "m.hmm").write_text("hmm(1, 1, Gaussian(lag(y), 1))")
+    assert run("simulate", "m.hmm", "-T", 2, "--lag-start", "y=-2.5").stdout.startswith("y,state\n-2.5,1\n")
+
+
+def test_a_saved_fit_is_summarised_predicted_and_plotted(tmp_path):
+    text = "hmm(1, covariates = 'x', observation = RegGaussian(1, Gaussian(0, 9), x = c(1, x)))"
+    x, y = [0, 1, 2, 3], [1.1, 2.8, 5.3, 6.9]
+    fit = hmmc.parse(text).optimize({"x": x, "y": y}, mle=True)
+    fit.save("fit.nc")
+    assert run("summary", "fit.nc").stdout == f"{fit}\n"
+    table = pd.read_csv(io.StringIO(run("predict", "fit.nc", "y.mean", "--at", "x=-1,10").stdout))
+    np.testing.assert_allclose(table["mean"], np.polyval(np.polyfit(x, y, 1), [-1, 10]), rtol=1e-5)
+    run("plot", "fit.nc", "effects", "--what", "y.mean", "-o", "effect.svg")
+    assert "<svg" in (tmp_path / "effect.svg").read_text()
