@@ -33,12 +33,21 @@ class Densities:
         return " +\n    ".join(self.calls)
 
 
+@dataclass(frozen=True)
+class _Column:
+    name: str
+
+
 def builder(name: str) -> Callable[..., Densities]:
     def build(*args: Any, **named: Any) -> Densities:
-        return Densities((f"{name}({', '.join(_arguments(args, named))})",))
+        arguments = _arguments(tuple(map(_as_columns, args)), {k: _as_columns(v) for k, v in named.items()})
+        return Densities((f"{name}({', '.join(arguments)})",))
 
     build.__name__ = build.__qualname__ = name
-    build.__doc__ = f"`{name}({', '.join(SPECS[name])})`, as in a model file. Write `lambda_` for `lambda`."
+    build.__doc__ = (
+        f"`{name}({', '.join(SPECS[name])})`, as in a model file. "
+        "Text names a covariate. Write `lambda_` for `lambda`."
+    )
     return build
 
 
@@ -48,6 +57,17 @@ def hmm(*args: Any, **named: Any) -> Model:
     Lists and arrays are vectors and matrices, None is NULL, and a dict is a named list.
     """
     return Model("hmm(\n  {}\n)\n".format(",\n  ".join(_arguments(args, named))))
+
+
+def _as_columns(value: Any) -> Any:
+    """No density or link takes text, so text in one names a column."""
+    if isinstance(value, list | tuple):
+        return list(map(_as_columns, value))
+    if not isinstance(value, str):
+        return value
+    if "`" in value or not value.isprintable():
+        raise HmmcError(f"A covariate cannot be called {value!r}. Rename the column.")
+    return _Column(value)
 
 
 def _arguments(args: tuple[Any, ...], named: Mapping[str, Any]) -> list[str]:
@@ -67,6 +87,8 @@ def _written(value: Any) -> str:
     match value:
         case Densities():
             return repr(value)
+        case _Column(name):
+            return f"`{name}`"
         case None:
             return "NULL"
         case bool():

@@ -27,6 +27,16 @@ def test_a_model_built_in_python_equals_the_parsed_one():
     assert built.ir == parsed.ir
 
 
+def test_text_in_a_density_names_a_covariate():
+    link = hmmc.TransitionSoftmax(hmmc.Gaussian(0, 1), u=[1, "air temp"])
+    built = hmmc.hmm(2, 1, hmmc.Binomial(0.5, N="n"), transition=link, covariates=["n", "air temp"])
+    parsed = hmmc.parse("""hmm(2, 1, Binomial(0.5, n), covariates = c("n", "air temp"),
+        transition = TransitionSoftmax(Gaussian(0, 1), u = c(1, `air temp`)))""")
+    assert built.ir == parsed.ir
+    with pytest.raises(hmmc.HmmcError, match="cannot be called"):
+        hmmc.Poisson("a` + `b")
+
+
 def test_mistakes_in_python_get_the_checker_s_messages():
     with pytest.raises(hmmc.ModelError, match="must be above 0"):
         hmmc.hmm(2, 1, hmmc.Gaussian(0, -1))
