@@ -14,7 +14,7 @@ from hmmc.compiler.ir import Density, Logit, Model, Parameter, Prior, Stationary
 from hmmc.compiler.naming import entry_name
 from hmmc.compiler.notation import Notation, number
 from hmmc.compiler.symbols import MOVE, STATE, Index, Ref, columns_in, refs_in, scalars
-from hmmc.compiler.symmetry import symmetries
+from hmmc.compiler.symmetry import labellings
 from hmmc.grammar.diagnostics import HmmcError
 
 # With more states than this, what they share is written once, for `state`.
@@ -231,7 +231,7 @@ def _constants(model: Model, write: Notation) -> Iterator[str]:
 def _labels(model: Model) -> Iterator[str]:
     if model.K < 2 or not model.parameters:
         return
-    sets = [[model.states[k] for k in orbit] for orbit in symmetries(model).orbits if len(orbit) > 1]
+    sets = [[model.states[k] for k in orbit] for orbit in labellings(model).orbits if len(orbit) > 1]
     for labels in sets:
         yield f"states {', '.join(labels)} are exchangeable: a fit aligns them and numbers them upward"
     if sum(map(len, sets)) < model.K:

@@ -15,6 +15,7 @@ import numpy as np
 import sympy
 from numpy.typing import ArrayLike, NDArray
 
+from hmmc.compiler.contrasts import Contrasts, contrasts, remeasured
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.functions import LogSumExp
 from hmmc.compiler.ir import Axis, Constant, Density, Logit, Model, Parameter, Prior, Stationary, Values
@@ -26,21 +27,30 @@ _COMMUTATIVE = (sympy.Add, sympy.Mul, sympy.Max, sympy.Min, sympy.And, sympy.Or,
 
 
 def symmetries(model: Model, data: Data | None = None) -> Group:
-    """The permutations under which the states are exchangeable.
+    """The permutations that leave the posterior density as it was.
 
     A `known` column tells all states apart unless `data` show that it treats some alike.
     """
+    return _preserving(model, _known_sets(model, data), contrasts(model, keeping_prior=True))
+
+
+def labellings(model: Model, data: Data | None = None) -> Group:
+    """The permutations under which states are exchangeable: those, and any that only move a reference."""
+    return _preserving(model, _known_sets(model, data), contrasts(model))
+
+
+def _known_sets(model: Model, data: Data | None) -> tuple[frozenset[int], ...]:
     known: NDArray[Any] = np.zeros((0, model.K), bool)
     if data is not None and data.possible is not None:
         packed = np.unique(np.packbits(data.possible, axis=0), axis=1)
         known = np.unpackbits(packed, axis=0, count=model.K).T
     elif model.layout.known:
         known = np.eye(model.K, dtype=bool)
-    return _symmetries(model, tuple(frozenset(np.flatnonzero(row).tolist()) for row in known))
+    return tuple(frozenset(np.flatnonzero(row).tolist()) for row in known)
 
 
 def permute(model: Model, values: Values, order: ArrayLike) -> Values:
-    """The parameters after a symmetry that makes old state `order[k]` the new state k.
+    """The parameters after one of the `labellings`, which makes old state `order[k]` the new state k.
 
     `order` is one permutation, or has the same leading axes as `values`, with one for each draw.
     """
@@ -53,17 +63,25 @@ def permute(model: Model, values: Values, order: ArrayLike) -> Values:
         split = next((i for i, axis in enumerate(axes) if axis.kind == "state"), 0)
         whole = np.concatenate(arrays, axis=lead + split) if len(parts) > 1 else arrays[0]
         flat = whole.reshape(-1, *whole.shape[lead:])
-        for i in range(len(axes)):
-            sources = _sources(model, [(part.axes + part.event)[i] for part in parts], orders)
-            if sources is not None:
-                others = tuple(j + 1 for j in range(len(axes)) if j != i)
-                flat = np.take_along_axis(flat, np.expand_dims(sources, others), axis=i + 1)
+        if parts[0] in contrasts(model):
+            flat = remeasured(model, parts[0], flat, orders)
+        else:
+            flat = _reordered(model, parts, flat, orders)
         pieces = [flat.reshape(whole.shape)]
         if len(parts) > 1:
             ends = np.cumsum([array.shape[lead + split] for array in arrays])
             pieces = np.split(pieces[0], ends[:-1], axis=lead + split)
         permuted |= {part.ident: piece for part, piece in zip(parts, pieces, strict=True)}
     return permuted
+
+
+def _reordered(model: Model, parts: list[Parameter], draws: NDArray[Any], orders: NDArray[Any]) -> Any:
+    for i in range(draws.ndim - 1):
+        sources = _sources(model, [(part.axes + part.event)[i] for part in parts], orders)
+        if sources is not None:
+            others = tuple(j for j in range(1, draws.ndim) if j != i + 1)
+            draws = np.take_along_axis(draws, np.expand_dims(sources, others), axis=i + 1)
+    return draws
 
 
 def wholes(model: Model) -> list[list[Parameter]]:
@@ -97,28 +115,29 @@ def _sources(model: Model, parts: list[Axis], orders: NDArray[Any]) -> NDArray[A
 
 
 @lru_cache(maxsize=8)
-def _symmetries(model: Model, known: tuple[frozenset[int], ...]) -> Group:
-    facts = [*_chain_facts(model), *(("known", str(i), states) for i, states in enumerate(known))]
+def _preserving(model: Model, known: tuple[frozenset[int], ...], free: Contrasts) -> Group:
+    """The `free` contrasts follow any permutation, so no fact mentions them."""
+    facts = [*_chain_facts(model, free), *(("known", str(i), states) for i, states in enumerate(known))]
     for parameter in model.parameters:
-        facts += _prior_facts(model, parameter)
+        facts += () if parameter in free else _prior_facts(model, parameter)
     return preserving(facts, model.K)
 
 
-def _chain_facts(model: Model) -> Iterator[Fact]:
+def _chain_facts(model: Model, free: Contrasts) -> Iterator[Fact]:
     for i in range(model.K):
         here = _Place(model, state=i)
         for e, emission in enumerate(model.emissions):
             yield "emission", str(e), i, here.density(emission.densities[i % len(emission.densities)])
         if model.durations and (duration := model.durations[i % len(model.durations)]):
             yield "duration", i, here.density(duration)
-        if not isinstance(model.initial, Stationary):
+        if not (isinstance(model.initial, Stationary) or free.start):
             yield "initial", i, here.term(entry(model.initial, i))
         for j in itertools.compress(range(model.K), model.allowed[i]):
             if isinstance(model.transition, Logit):
                 yield "allowed", i, j
             else:
                 yield "transition", i, j, here.term(entry(entry(model.transition, i), j))
-    if isinstance(model.transition, Logit):
+    if isinstance(model.transition, Logit) and not free.moves:
         for m, move in enumerate(model.moves):
             yield "log odds", move, _Place(model, move=m).term(model.transition.log_odds)
 

@@ -12,7 +12,7 @@ from hmmc.compiler.data.bind import bind
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.permutations import preserving
 from hmmc.compiler.simulate.priors import draw_prior
-from hmmc.compiler.symmetry import permute, symmetries
+from hmmc.compiler.symmetry import labellings, permute, symmetries
 
 N = "Gaussian(0, 1)"
 PLAIN = f"observation = Gaussian({N}, Exponential(1))"
@@ -54,7 +54,27 @@ CASES = {
     "softmax start": ("", f"{PLAIN}, initial = InitialSoftmax({N}, v = c(1, x))", "123 132"),
     "stays": ("", f"{PLAIN}, {STAYS}", ALL),
     "stays differ": ("", f"{PLAIN}, {STAYS} + Poisson(Gamma(2, 1)) + Poisson(3)", "123 213"),
-    "references move": ("", f"{PLAIN}, {STAYS}, {SOFTMAX}", "123"),
+    "references move": ("", f"{PLAIN}, {STAYS}, {SOFTMAX}", ALL),
+    "references move under random effects": (
+        f"tau ~ Exponential(1)\ng[move] ~ {N}\nw[id, move] ~ Laplace(0, tau)",
+        f"{PLAIN}, {STAYS}, transition = TransitionLogit(g[move] * x + tau * w[id, move])",
+        ALL,
+    ),
+    "a prior favours the references": (
+        "",
+        f"{PLAIN}, {STAYS}, transition = TransitionSoftmax(Gaussian(-1, 1), u = c(1, x))",
+        "123",
+    ),
+    "an offset favours the references": (
+        f"g[move] ~ {N}",
+        f"{PLAIN}, {STAYS}, transition = TransitionLogit(g[move] - 1)",
+        "123",
+    ),
+    "log odds that are not linear": (
+        f"g[move] ~ {N}",
+        f"{PLAIN}, {STAYS}, transition = TransitionLogit(g[move]^2)",
+        "123",
+    ),
     "one state singled out": (f"b[state] ~ {N}", "observation = Gaussian(b[state] - b[1], 1)", "123 132"),
     "symmetric sum": (f"b[state] ~ {N}", "observation = Gaussian(b[state] + b[1] * b[2] * b[3], 1)", ALL),
     "derived": (f"b[state] ~ {N}\nd := b[2] - b[1]", "observation = Gaussian(b[state], 1)", ALL),
@@ -101,6 +121,37 @@ def test_symmetries_keep_the_posterior_density(name):
 
     for order in symmetries(model).members():
         assert log_posterior(permute(model, values, order)) == pytest.approx(log_posterior(values), rel=1e-10)
+
+
+START = "initial = InitialSoftmax({}, v = c(1, x))"
+
+
+@pytest.mark.parametrize(
+    ("K", "chain", "exact", "exchangeable"),
+    [
+        (2, START.format(N), 2, 2),
+        (2, START.format("MVGaussian(c(0, 0), diag(2))"), 2, 2),
+        (2, START.format("Gaussian(-2, 1)"), 1, 1),
+        (2, START.format("Gaussian(0, 1, bounds = list(0, NULL))"), 1, 1),
+        (3, START.format(N), 2, 6),
+        (3, f"{START.format(N)}, {STAYS}, {SOFTMAX}", 2, 6),
+        (4, f"{START.format(N)}, {SOFTMAX}", 6, 24),
+        (4, f"{STAYS}, {SOFTMAX}", 2, 24),
+    ],
+)
+def test_a_reference_does_not_tell_states_apart(K, chain, exact, exchangeable):
+    model = check_text(f'hmm(K = {K}, R = 1, covariates = "x", sequence = "id", {PLAIN}, {chain})')
+    data, evaluator = bind(model, TABLE), Evaluator(model)
+    values = draw_prior(model, data.encoding, np.random.default_rng(0))
+    assert (symmetries(model).size, labellings(model).size) == (exact, exchangeable)
+    likelihood = recursions.log_likelihood(build_chain(evaluator, values, data))
+    for order in labellings(model).members():
+        moved = permute(model, values, order)
+        assert recursions.log_likelihood(build_chain(evaluator, moved, data)) == pytest.approx(likelihood)
+    for order in symmetries(model).members():
+        assert evaluator.log_prior(permute(model, values, order)) == pytest.approx(
+            evaluator.log_prior(values)
+        )
 
 
 def test_each_draw_can_have_its_own_permutation():

@@ -3,7 +3,7 @@
 // as no state is improbable enough for an underflow to matter, and logs from there on.
 real forward(matrix log_density, array[] matrix Gamma, vector initial, int first, int last) {
   int K = rows(initial);
-  matrix[K, last - first] density = exp(block(log_density, 1, first, K, last - first));
+  matrix[K, last - first + 1] density = exp(log_density[:, first:last]);
   vector[K] predicted = initial;
   vector[K] joint;
   vector[K] next;
