@@ -20,7 +20,7 @@ from hmmc.backends.numpyro.program import print_program
 from hmmc.backends.numpyro.scope import Scope
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Model, Parameter, Values
-from hmmc.compiler.naming import entries, shape_of
+from hmmc.compiler.naming import by_name, shape_of
 from hmmc.grammar.diagnostics import HmmcError
 
 if TYPE_CHECKING:
@@ -155,12 +155,7 @@ class LogDensity:
 
     def constrain(self, x: ArrayLike) -> dict[str, Any]:
         """The parameters by the names that users see, such as `mu[1]`."""
-        values: dict[str, Any] = self.values(x)
-        return {
-            name: values[parameter.ident][(..., *index)][()]
-            for parameter in self.model.parameters
-            for name, index in entries(parameter, self.data.encoding)
-        }
+        return by_name(self.model, self.data.encoding, self.values(x))
 
     def _converter(
         self, name: str, before: int, after: int

@@ -16,12 +16,8 @@ def write_likelihood(block: Block) -> str:
     log_density = _log_density(block)
     transition = _transition(block)
     if block.model.durations:
-        return write_semi_markov(block, write_initial(block, transition), transition, log_density)
-    return _markov(block, transition, log_density)
-
-
-def _markov(block: Block, transition: str, log_density: str) -> str:
-    return f"forward({write_initial(block, transition)}, {transition}, {log_density}, starts)"
+        return write_semi_markov(block, _initial(block, transition), transition, log_density)
+    return f"forward({_initial(block, transition)}, {transition}, {log_density}, starts)"
 
 
 def write_formula(block: Block, expr: Expr, prefix: str) -> str:
@@ -100,7 +96,7 @@ def _transition(block: Block) -> str:
     return block.assign(block.scope.fresh("matrices"), code)
 
 
-def write_initial(block: Block, transition: str) -> str:
+def _initial(block: Block, transition: str) -> str:
     """(K, 1 or S). Under `Stationary` it is the equilibrium of the matrix, whatever the stays."""
     model = block.model
     block.comment("The distribution of the state in each sequence's first row.")

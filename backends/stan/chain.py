@@ -56,8 +56,6 @@ def initial_vector(interface: Interface) -> tuple[list[str], str]:
 def markov_statements(interface: Interface, total: str) -> list[str]:
     """They add the log-likelihood of `log_density` to `total`."""
     model = interface.model
-    if model.durations:
-        raise NotImplementedError("this recursion has no durations")
     if model.K == 1:
         return [f"{total} += sum(log_density);"]
     transition = transition_statements(interface)

@@ -37,7 +37,7 @@ def optimize(
     best = found.peaks[0]
     if best.collapsed:
         raise DataError(f"No regular optimum was found. {best.problem} {AGAINST_COLLAPSE}")
-    x = density.unconstrain(canonical(model, data, density.values(best.x)))
+    x = density.unconstrain(canonical(model, data, density.values(best.x), prior=not mle))
     objective = partial(density.value_and_grad, prior=not mle, jacobian=False)
     if backend == "stan":
         x, log_likelihood = _polished_by_stan(density, x, mle, settled=not best.problem)

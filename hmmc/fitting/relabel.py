@@ -16,7 +16,7 @@ from scipy.optimize import linear_sum_assignment
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Model, Values
 from hmmc.compiler.permutations import Group
-from hmmc.compiler.symmetry import permute, symmetries
+from hmmc.compiler.symmetry import labellings, permute, symmetries
 from hmmc.fitting.draws import flatten, leading_shape
 from hmmc.fitting.traits import Trait, features, traits
 
@@ -62,7 +62,7 @@ class Template:
 
 def relabel(model: Model, data: Data, values: Values, pivot: Values) -> tuple[Values, Values]:
     """The draws aligned and numbered, and `pivot`, a point among them such as a mode, labelled to match."""
-    group = symmetries(model, data)
+    group = labellings(model, data)
     if group.size == 1:
         return values, pivot
     found = traits(model, data, flatten(model, values))
@@ -81,9 +81,12 @@ def around(point: NDArray[Any], looks: NDArray[Any]) -> Template:
     return Template(point, np.broadcast_to(1 / (variance + floor), point.shape))
 
 
-def canonical(model: Model, data: Data, values: Values) -> Values:
-    """One point, numbered as draws around it would be, with rough standard errors in their place."""
-    group = symmetries(model, data)
+def canonical(model: Model, data: Data, values: Values, prior: bool = True) -> Values:
+    """One point, numbered as draws around it would be, with rough standard errors in their place.
+
+    With `prior` it keeps its posterior density, so that a mode remains one, and otherwise its likelihood.
+    """
+    group = symmetries(model, data) if prior else labellings(model, data)
     if group.size == 1:
         return values
     found = traits(model, data, flatten(model, values))
@@ -100,7 +103,7 @@ def fixed_order(model: Model, data: Data, values: Values) -> NDArray[Any]:
     `permute(model, values, order)` is then one fixed function of a parameter vector and the data, the same
     however the vector was labelled, as calibration needs.
     """
-    group = symmetries(model, data)
+    group = labellings(model, data)
     shape = (*leading_shape(model, values), model.K)
     if group.size == 1:
         return np.broadcast_to(np.arange(model.K), shape)
@@ -115,7 +118,7 @@ def fixed_labels(model: Model, data: Data, values: Values) -> Values:
 
 def inseparable(model: Model, data: Data, values: Values) -> list[tuple[int, int]]:
     """The pairs of exchangeable states that no trait clearly separates in relabelled draws."""
-    group = symmetries(model, data)
+    group = labellings(model, data)
     if group.size == 1:
         return []
     found = [trait for trait in traits(model, data, flatten(model, values)) if trait.kind != "chain"]

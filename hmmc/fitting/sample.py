@@ -14,6 +14,7 @@ from hmmc.backends.sampling import Sampler
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Model
 from hmmc.fitting.advice import advise, set_aside
+from hmmc.fitting.merging import merge_modes
 from hmmc.fitting.plan import Plan, first_plan, promising
 from hmmc.fitting.posterior import Posterior
 from hmmc.fitting.progress import announce, stage
@@ -64,6 +65,7 @@ def sample_posterior(
             plan = runner.pilot(quick, plan)
         run = runner.persist(_stan(density) if backend == "stan" else quick, plan, (chains, draws), effort)
         posterior = Posterior(run.values, run.stats, run.peak, run.modes, (), seed, backend, run.converged)
+        posterior = merge_modes(model, data, posterior)
         return replace(posterior, warnings=advise(model, data, posterior, run.table, found))
 
 

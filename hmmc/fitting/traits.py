@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from hmmc.compiler.contrasts import contrasts
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.families.record import POSITIVE, PROBABILITY, REAL, Domain
@@ -97,7 +98,8 @@ def _plain_reader(model: Model) -> Reader:
 
 
 def _parameters(model: Model, draws: Values, count: int) -> Iterator[Trait]:
-    for parts in wholes(model):
+    """Contrasts are left out, since they describe a state only beside the reference."""
+    for parts in (parts for parts in wholes(model) if parts[0] not in contrasts(model)):
         columns = [_by_state(model, part, draws[part.ident]) for part in parts]
         kinds = {axis.kind for axis in parts[0].axes}
         for values in np.moveaxis(np.sum(columns, axis=0), -1, 0):
