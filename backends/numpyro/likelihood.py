@@ -20,7 +20,7 @@ def write_likelihood(block: Block) -> str:
     return f"forward({_initial(block, transition)}, {transition}, {log_density}, starts)"
 
 
-def write_formula(block: Block, expr: Expr, prefix: str) -> str:
+def _formula(block: Block, expr: Expr, prefix: str) -> str:
     """Code for a formula over (states, rows), after lines for what depends on parameters or data alone."""
     parts = split(expr, prefix, [*block.scope.arrays, *block.scope.columns])
     hoisted: dict[Expr, Expr] = {**parts.parameters, **parts.data}
@@ -72,7 +72,7 @@ def _describe(density: Density) -> str:
 def _density(block: Block, density: Density, y: Column, prefix: str) -> str:
     family = density.family
     if family.formulas and (not family.joint or density.is_cut or density.zero is not None):
-        return write_formula(block, formula.log_density(formula.spelled_out(density, block.model), y), prefix)
+        return _formula(block, formula.log_density(formula.spelled_out(density, block.model), y), prefix)
     assert family.joint is not None
     args = ", ".join(map(block.code, density.args))
     args = f"observed, {args}, gaps" if family.support.rank else f"{block.code(y)}, {args}"

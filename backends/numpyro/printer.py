@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
+import numpy as np
 import sympy
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
@@ -51,9 +52,8 @@ class Line:
     target: str = ""
     value: str = ""
     comment: str = ""
-    body: tuple["Line", ...] | None = (
-        None  # of a function, with `target` its signature and `value` its result
-    )
+    # Of a function, with `target` its signature and `value` its result.
+    body: tuple["Line", ...] | None = None
 
 
 class Block:
@@ -119,7 +119,7 @@ class _Printer(StrPrinter):
         if not isinstance(arg, Ref):
             return 0
         array = self._block.model.array(arg.ident)
-        rank = _depth(array.value) if isinstance(array, Constant) else len(array.axes + array.event)
+        rank = np.ndim(array.value) if isinstance(array, Constant) else len(array.axes + array.event)
         return rank - len(arg.index)
 
     def _print(self, expr: Any, **settings: Any) -> str:
@@ -242,7 +242,3 @@ def _literal(value: Any) -> str:
         if math.isfinite(number)
         else repr(number).replace("inf", "jnp.inf").replace("nan", "jnp.nan")
     )
-
-
-def _depth(value: Any) -> int:
-    return 1 + _depth(value[0]) if isinstance(value, tuple) else 0
