@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import convolve1d
 
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.compiler.data.bind import where
@@ -25,6 +26,8 @@ _FEW_ROWS = 3  # beyond those that a regression can fit exactly
 _NARROW = np.log(100)  # against the widest state, for a state on one value or a few rows
 _VANISHING = np.log(1e4)  # against the data's own spread, for a state that is still shrinking
 _UNVISITED = 0.05  # expected rows
+_SPIKE = 5  # times as common as the values beside it
+_BESIDE = 4  # distinct values on each side
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,15 +71,36 @@ def _can_vanish(evaluator: Evaluator, data: Data, values: Values, fit: _Fit) -> 
     return False
 
 
-def _fits(evaluator: Evaluator, data: Data, values: Values, smoothed: Array) -> Iterator[_Fit]:
-    for position, emission in enumerate(evaluator.model.emissions):
+def spikes(model: Model, data: Data) -> list[Array]:
+    """For each continuous emission that has one, the rows of a value far commoner than those beside it.
+
+    Rounding ties values too, but all alike, and a state gains nothing by holding one of them.
+    """
+    found = []
+    for _, emission, held in _continuous(model, data):
+        y = data.arrays[emission.columns[0].name]
+        distinct, counts = np.unique(y[held], return_counts=True)
+        beside = convolve1d(counts / (2 * _BESIDE), [1] * _BESIDE + [0] + [1] * _BESIDE, mode="mirror")
+        excess = counts - _SPIKE * beside
+        if excess.max() >= 0:
+            found.append(np.flatnonzero(held & (y == distinct[excess.argmax()])))
+    return found
+
+
+def _continuous(model: Model, data: Data) -> Iterator[tuple[int, Emission, Array]]:
+    """The emissions that can collapse, with their positions and the rows to which they give a density."""
+    for position, emission in enumerate(model.emissions):
         if any(density.family.support.space == "integer" for density in emission.densities):
             continue
         held = np.all([data.scored[column.name] for column in emission.columns], axis=0)
         if any(density.zero is not None for density in emission.densities):
             held &= data.arrays[emission.columns[0].name] != 0
-        if not held.any():
-            continue
+        if held.any():
+            yield position, emission, held
+
+
+def _fits(evaluator: Evaluator, data: Data, values: Values, smoothed: Array) -> Iterator[_Fit]:
+    for position, emission, held in _continuous(evaluator.model, data):
         spread = sum(np.log(data.arrays[column.name][held].std() or 1) for column in emission.columns)
         log_density = evaluator.emission(position, values, data)
         rows = [np.flatnonzero(held & (chances > 0.5)) for chances in smoothed]

@@ -1,6 +1,6 @@
 """Turns a guessed path of states into parameters, and parameters back into a path."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from hmmc.fitting.targets import (
     emission_samples,
     move_shares,
     prior_targets,
+    separating_targets,
     stay_samples,
 )
 
@@ -40,9 +41,10 @@ class Starter:
         self._fixed = {p.ident for p in model.parameters} - self._effects
         self._governed = [p for p in reversed(model.parameters) if hyperparameters(p)]
 
-    def values(self, path: Path) -> Values:
-        model, data = self.model, self.data
-        samples = [*emission_samples(model, data, path, self._prior), *stay_samples(model, data, path)]
+    def values(self, path: Path, tight: bool = False) -> Values:
+        """With `tight`, a state whose rows are tied starts all but collapsed on them."""
+        model, data, loan = self.model, self.data, 1e-4 if tight else 1.0
+        samples = [*emission_samples(model, data, path, self._prior, loan), *stay_samples(model, data, path)]
         values = self.typical | self._constants
         targets = [target for sample in samples for target in density_targets(sample, data, values)]
         values, settled = self._match([*targets, *chain_targets(model, data, path)], values, self._fixed)
@@ -56,7 +58,13 @@ class Starter:
             if parameter.ident in settled:
                 values, more = self._match(prior_targets(parameter, values), values, self._fixed - settled)
                 settled |= more
-        return {parameter.ident: values[parameter.ident] for parameter in model.parameters}
+        return self._parameters(values)
+
+    def separated(self, values: Values, path: Path) -> Iterator[Values]:
+        """The values, each time with one move that the path seldom makes confined by a covariate."""
+        known = values | self._constants
+        for target in separating_targets(self.model, self.data, path, known):
+            yield self._parameters(self._match([target], known, self._fixed)[0])
 
     def chain(self, values: Values) -> Chain:
         return build_chain(self.evaluator, values, self.data)
@@ -80,6 +88,9 @@ class Starter:
             if recursions.first_impossible_row(chain) is None:
                 path = recursions.viterbi(chain).astype(np.int64)
         return path
+
+    def _parameters(self, values: Values) -> Values:
+        return {parameter.ident: values[parameter.ident] for parameter in self.model.parameters}
 
     def _match(self, targets: Iterable[Target], values: Values, free: set[str]) -> tuple[Values, set[str]]:
         return match(list(targets), values, free, self.ranges.admit)

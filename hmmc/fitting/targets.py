@@ -1,5 +1,6 @@
 """What a guessed path of states asks of each part of a model: its densities, stays, moves and start."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,8 @@ from hmmc.fitting.partitions import Path
 
 _MOST_ROWS = 5000  # of one state; more would not improve a start
 _MOST_CASES = 200  # of a move or a first row, where the same is wanted in all
+_RARE = 10  # times that a move is made
+_STEEP = 10.0  # log odds for each standard deviation of a covariate
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +31,8 @@ class Sample:
     weights: Array
 
 
-def emission_samples(model: Model, data: Data, path: Path, skip_empty: bool) -> Iterator[Sample]:
-    """A state with too few distinct values borrows a little from all rows, lest it start collapsed."""
+def emission_samples(model: Model, data: Data, path: Path, skip_empty: bool, loan: float) -> Iterator[Sample]:
+    """A state with too few distinct values borrows from all rows. A `loan` of 1 keeps it from collapsing."""
     whole = any(parameter.random_effect for parameter in model.parameters)
     for emission in model.emissions:
         seen = np.flatnonzero(np.all([data.scored[column.name] for column in emission.columns], axis=0))
@@ -43,7 +46,7 @@ def emission_samples(model: Model, data: Data, path: Path, skip_empty: bool) -> 
             weights = np.ones(len(rows))
             if len(rows) < 2 + len(columns) or (_is_continuous(density) and not np.ptp(columns[0][rows])):
                 others = _thinned(seen, _MOST_CASES)
-                weights = np.append(weights, np.full(len(others), (1 + len(rows) / 10) / len(others)))
+                weights = np.append(weights, np.full(len(others), loan * (1 + len(rows) / 10) / len(others)))
                 rows = np.append(rows, others)
             y = np.stack([column[rows] for column in columns], axis=-1)
             yield Sample(density, state, y if density.family.support.rank else y[:, 0], rows, weights)
@@ -93,8 +96,7 @@ def density_targets(sample: Sample, data: Data, values: Values, net: bool = Fals
 def chain_targets(model: Model, data: Data, path: Path) -> Iterator[Target]:
     """The moves and the start should have the path's frequencies, whatever the covariates."""
     K, first = model.K, data.starts[:-1]
-    later = np.delete(np.arange(data.T), first)
-    shares = move_shares(path, data, np.array(model.allowed))
+    later, shares = _later_rows(data), move_shares(path, data, np.array(model.allowed))
     rows = _thinned(later, _MOST_CASES) if model.transition_features and len(later) else first[:1]
     if not isinstance(model.transition, Logit):
         cases = {column: data.arrays[column.name][rows] for column in model.transition_features}
@@ -108,10 +110,27 @@ def chain_targets(model: Model, data: Data, path: Path) -> Iterator[Target]:
         yield from _entries(model.initial, PROBABILITY, cases, opening, np.ones(len(rows)))
 
 
+def separating_targets(model: Model, data: Data, path: Path, values: Values) -> Iterator[Target]:
+    """Each confines one rare move to one end of a covariate's range, and leaves the other moves as they are.
+
+    As in a logistic regression with few events, the likelihood can be highest where that is a sheer step.
+    """
+    covariates = [column for column in model.transition_features if not column.factor]
+    rows = _thinned(_later_rows(data), _MOST_CASES)
+    if not (isinstance(model.transition, Logit) and covariates and len(rows)):
+        return
+    cases, counts = _move_cases(model, data, rows), _move_counts(path, data, model.K)
+    odds = read(model.transition.log_odds, values, cases)
+    rare = [move for move, pair in enumerate(model.moves) if counts[pair] <= _RARE]
+    for move, column, side in itertools.product(rare, covariates, (-1, 1)):
+        x = side * cases[column] / (cases[column].std() or 1)
+        goal = np.where(cases[MOVE] == move, _STEEP * (x - np.quantile(x, 0.98)), odds)
+        yield Target(model.transition.log_odds, REAL, cases, goal, np.ones(len(goal)))
+
+
 def move_shares(path: Path, data: Data, allowed: Array) -> Array:
     """(K, K): about how often the path takes each allowed move, and never exactly zero."""
-    K, later = len(allowed), np.delete(np.arange(data.T), data.starts[:-1])
-    counts = np.bincount(path[later - 1] * K + path[later], minlength=K * K).reshape(K, K) * allowed
+    counts = _move_counts(path, data, len(allowed)) * allowed
     totals = counts.sum(axis=1, keepdims=True)
     return _softened(counts / np.maximum(totals, 1), totals, allowed)
 
@@ -134,9 +153,24 @@ def _log_odds_target(model: Model, logit: Logit, data: Data, rows: Array, shares
     origins, destinations = np.transpose(model.moves)
     references = [model.references[origin] for origin in origins]
     odds = np.log(shares[origins, destinations] / shares[origins, references])
-    moves, rows = np.repeat(np.arange(len(odds)), len(rows)), np.tile(rows, len(odds))
-    cases = {MOVE: moves} | {column: data.arrays[column.name][rows] for column in model.transition_features}
-    return Target(logit.log_odds, REAL, cases, odds[moves], np.ones(len(moves)))
+    cases = _move_cases(model, data, rows)
+    return Target(logit.log_odds, REAL, cases, odds[cases[MOVE]], np.ones(len(cases[MOVE])))
+
+
+def _move_cases(model: Model, data: Data, rows: Array) -> Cases:
+    """Every move at each of the rows."""
+    moves, rows = np.repeat(np.arange(len(model.moves)), len(rows)), np.tile(rows, len(model.moves))
+    return {MOVE: moves} | {column: data.arrays[column.name][rows] for column in model.transition_features}
+
+
+def _move_counts(path: Path, data: Data, K: int) -> Array:
+    later = _later_rows(data)
+    return np.bincount(path[later - 1] * K + path[later], minlength=K * K).reshape(K, K)
+
+
+def _later_rows(data: Data) -> Array:
+    """Those that a move leads into."""
+    return np.delete(np.arange(data.T), data.starts[:-1])
 
 
 def _targets(
