@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hmmc.backends.numpyro.density import LogDensity
-from hmmc.backends.sampling import Launch
+from hmmc.backends.sampling import Chains, Launch
 from hmmc.fitting.curvature import hessian
 from hmmc.fitting.metric import learnt_scale
 from hmmc.fitting.mode import Mode
@@ -49,6 +49,7 @@ class Plan:
     sites: tuple[Site, ...]
     thinning: int  # how many iterations are made for each draw that is kept
     caution: int = 0  # position in the ladder of acceptance rates
+    kept: Chains | None = None  # the iterations already made, if the chains go on from an earlier run
 
     @property
     def is_easy(self) -> bool:
@@ -65,9 +66,9 @@ class Plan:
         return [max(2, round(chains * site.weight)) for site in self.sites]
 
     def length(self, chains: int, draws: int) -> int:
-        """The iterations after warm-up that give every site its share, with a margin for its weight."""
+        """The iterations still to make after warm-up that give every site its share, with a margin."""
         if len(self.sites) == 1:
-            return draws * self.thinning
+            return draws * self.thinning - (self.kept.stats["diverging"].shape[1] if self.kept else 0)
         counts = self.chain_counts(chains)
         share = max(min(1, site.weight + 0.08) / n for site, n in zip(self.sites, counts, strict=True))
         return max(_SHORTEST, math.ceil(share * chains * draws * self.thinning))

@@ -1,5 +1,6 @@
 """One run of chains: its draws are combined over modes, thinned, relabelled and judged."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +35,7 @@ class Run:
         shape: tuple[int, int],
         rng: np.random.Generator,
     ) -> None:
+        chains = _joined(plan.kept, chains) if plan.kept else chains
         self._density, self.plan, self._chains = density, plan, chains
         self._pooled = flatten(density.model, chains.values)
         regions = [site.region for site in plan.sites]
@@ -105,17 +107,37 @@ class Run:
 
     @property
     def converged(self) -> bool:
-        return self.is_enough and bool(self.table["r_hat"].max() <= BAD_R_HAT)
+        return self.is_enough and self._agrees
+
+    @property
+    def is_merely_short(self) -> bool:
+        """Whether its draws are sound, and only too few."""
+        return self.shortfall > 1 and self._agrees and not self.diverged and len(self.plan.sites) == 1
+
+    def longer_plan(self, thinning: int) -> Plan:
+        """The same chains, retuned and carried on until they have that many iterations for each draw."""
+        return replace(self.next_plan(thinning), kept=self._chains)
 
     def next_plan(self, thinning: int) -> Plan:
         """Retuned to these draws, and with smaller steps if they diverged."""
         sites = learnt_sites(self._density, self._division, self._weights, self._errors)
         return Plan(sites, thinning, self.plan.caution + self.diverged)
 
+    @property
+    def _agrees(self) -> bool:
+        return bool(self.table["r_hat"].max() <= BAD_R_HAT)
+
     @cached_property
     def _division(self) -> Division:
         regions = [site.region for site in self.plan.sites]
         return divide(self._density, regions, self._pooled, len(self._chains.stats["diverging"]))
+
+
+def _joined(earlier: Chains, later: Chains) -> Chains:
+    def join(first: dict[str, NDArray[Any]], second: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        return {name: np.concatenate([array, second[name]], axis=1) for name, array in first.items()}
+
+    return Chains(join(earlier.values, later.values), join(earlier.stats, later.stats))
 
 
 def allot(weights: NDArray[Any], shape: tuple[int, int], rng: np.random.Generator) -> NDArray[Any]:

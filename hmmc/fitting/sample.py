@@ -79,19 +79,31 @@ class _Runner:
         return run.next_plan(plan.thinning * (2 if run.shortfall > 3 else 1))
 
     def persist(self, sampler: Sampler, plan: Plan, shape: tuple[int, int], effort: int) -> Run:
-        """Runs until the diagnostics are good or the budget is spent. Only the last run's draws are kept."""
-        budget = effort * _BUDGET * math.prod(shape)
-        run = self.run("Sampling", sampler, plan, shape)
+        """Runs until the diagnostics are good or the budget is spent. An unsound run is thrown away."""
+        budget, most = effort * _BUDGET * math.prod(shape), effort * _MOST_THINNING
+        run = self.prolong(sampler, self.run("Sampling", sampler, plan, shape), budget, most)
         for _ in range(_RETRIES):
             budget -= run.gradients
             cost = run.gradients * (2 if run.diverged else 1)  # smaller steps make longer paths
-            affordable = min(budget // cost, effort * _MOST_THINNING // run.plan.thinning)
-            if run.is_enough or affordable < 1:
+            affordable = min(budget // cost, most // run.plan.thinning)
+            if run.is_enough or run.is_merely_short or affordable < 1:
                 break
             # A run on the Hessian's metric says little of how long a retuned one must be.
             longer = 1 if run.shortfall <= 1 else 2 if run.shortfall < 2.5 or run.plan.is_first else 4
             plan = run.next_plan(run.plan.thinning * min(longer, affordable))
-            run = self.run("Sampling again, retuned", sampler, plan, shape)
+            run = self.prolong(
+                sampler, self.run("Sampling again, retuned", sampler, plan, shape), budget, most
+            )
+        return run
+
+    def prolong(self, sampler: Sampler, run: Run, budget: int, most: int) -> Run:
+        """Carries on chains that are merely short, to `budget` gradients or a thinning of `most` in all."""
+        while run.is_merely_short:
+            wanted = math.ceil(run.plan.thinning * np.clip(run.shortfall, 1.5, 2))
+            thinning = min(wanted, most, budget * run.plan.thinning // run.gradients)
+            if thinning <= run.plan.thinning:
+                break
+            run = self.run("Sampling further", sampler, run.longer_plan(thinning), run.stats["mode"].shape)
         return run
 
     def run(self, title: str, sampler: Sampler, plan: Plan, shape: tuple[int, int]) -> Run:
