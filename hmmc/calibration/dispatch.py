@@ -6,7 +6,7 @@ import pickle
 import platform
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
@@ -64,7 +64,8 @@ def outcomes(design: Design, numbers: Sequence[int], executor: Executor) -> Gene
             yield _outcome(future, running.pop(future))
     except (BrokenExecutor, CancelledError) as error:
         raise HmmcError(
-            f"The workers were lost ({described(error)}). Finished runs are kept: start again to resume."
+            f"The workers or their scheduler were lost ({described(error)}). "
+            "Finished runs are kept: start again to resume."
         ) from None
     finally:
         for future in running:
@@ -97,7 +98,12 @@ def _cluster(address: str) -> Iterator[Executor]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise HmmcError(f"No Dask scheduler answers at `{address}`: {error}") from None
-    with client:
+    # A client that closes after losing its scheduler logs a traceback, which our own message replaces.
+    log = logging.getLogger("distributed.client")
+    with ExitStack() as stack:
+        stack.callback(log.setLevel, log.level)
+        stack.enter_context(client)
+        stack.callback(log.setLevel, logging.CRITICAL)
         if not client.nthreads():
             logging.getLogger("hmmc").warning("note: the scheduler has no worker yet; waiting for one.")
         yield client.get_executor(pure=False)

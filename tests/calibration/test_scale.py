@@ -22,6 +22,8 @@ from hmmc.calibration.workers import Workers
 
 RUNS = 12
 PATIENCE = 300  # seconds
+DASK = sys.executable, "-m", "dask"
+LOCAL = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
 
 
 @pytest.fixture(scope="module")
@@ -102,26 +104,20 @@ def test_a_worker_that_dies_is_replaced_and_costs_only_its_own_task():
         assert workers.submit(os.getenv, "HMMC_CORES").result() == "1"
 
 
-def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(expected, words, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    dask = sys.executable, "-m", "dask"
-    local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-    with ExitStack() as stack:
-        stack.enter_context(started(*dask, "scheduler", *local, "--port", 0, "--scheduler-file", "at.json"))
-        file = tmp_path / "at.json"
+@pytest.fixture
+def scheduler(words, tmp_path):
+    """Its process and its address."""
+    pytest.importorskip("distributed")
+    file = tmp_path / "at.json"
+    with started(*DASK, "scheduler", *LOCAL, "--port", 0, "--scheduler-file", file) as process:
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
-        address = json.loads(file.read_text())["address"]
-        worker = (
-            *dask,
-            "worker",
-            address,
-            *local,
-            "--no-nanny",
-            "--nthreads",
-            1,
-            "--local-directory",
-            tmp_path,
-        )
+        yield process, json.loads(file.read_text())["address"]
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(expected, words, scheduler, tmp_path):
+    distributed, address = pytest.importorskip("distributed"), scheduler[1]
+    worker = *DASK, "worker", address, *LOCAL, "--no-nanny", "--nthreads", 1, "--local-directory", tmp_path
+    with ExitStack() as stack:
         victim, _ = (stack.enter_context(started(*worker)) for _ in range(2))
         client = stack.enter_context(distributed.Client(address, set_as_default=False))
         client.wait_for_workers(2, PATIENCE)
@@ -132,6 +128,16 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_result(expected, word
         assert kept(tmp_path) < RUNS
         assert json.loads(job.result().stdout) == expected.to_json()
         assert len(client.nthreads()) == 1
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["stopped", "killed"])
+def test_a_scheduler_that_dies_ends_the_job_with_a_message(ending, words, scheduler):
+    process, address = scheduler
+    with started(*HMMC, *words, "--scheduler", address, stderr=subprocess.PIPE, text=True) as job:
+        assert "no worker yet" in job.stderr.readline()
+        process.send_signal(ending)
+        said = job.communicate(timeout=PATIENCE)[1]
+    assert job.returncode == 2 and "scheduler were lost" in said and "Traceback" not in said, said
 
 
 def test_a_scheduler_that_does_not_answer_is_named(tmp_path, monkeypatch):
