@@ -73,10 +73,11 @@ class Fit:
     def ensemble(self, data: Any = None, rng: np.random.Generator | None = None) -> "Ensemble":
         """The draws, or the one optimum, on a table: what the functions of `hmmc.answers` take."""
         from hmmc.answers.ensemble import Ensemble
+        from hmmc.answers.newcomers import informed
 
         best = self.result.values if isinstance(self.result, Optimum) else self.result.mode
         fitted = Ensemble.of(self.model.ir, self.data, self.result.values, best)
-        return fitted if data is None else fitted.on(self.bind(data), rng or _random(1))
+        return fitted if data is None else informed(fitted, self.bind(data), rng or _random(1))
 
     def decode(
         self,
@@ -181,7 +182,7 @@ class Fit:
             data = replicates.template(self.model.ir, data, check_count(T, "T"))
         elif like is not None or T is not None:
             data = self.model.template(T, data.table if like is None else like, data.encoding)
-        return replicates.replicates(self.ensemble(data, rng), check_count(n, "n"), rng)
+        return replicates.replicates(self.ensemble().on(data, rng), check_count(n, "n"), rng)
 
     def simulate(self, T: int | None = None, *, like: Any = None, seed: int | None = None) -> pd.DataFrame:
         """One of `replicates` as a table, with the parameters drawn in `attrs["parameters"]`."""

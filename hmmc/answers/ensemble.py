@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from hmmc.answers.levels import at_centre
 from hmmc.backends.cores import available_cores
+from hmmc.backends.numba import recursions
 from hmmc.backends.numba.chain import Chain, build_chain
 from hmmc.compiler.data.bound import Data, Encoding
 from hmmc.compiler.evaluate import Evaluator
@@ -55,11 +56,14 @@ class Ensemble:
         return replace(self, values=take(self.values, draws))
 
     def spaced(self, n: int) -> Array:
-        """The positions of n evenly spaced draws, which repeat if there are fewer."""
-        return (2 * np.arange(n) + 1) * self.size // (2 * n)
+        return evenly_spaced(self.size, n)
 
     def thinned(self, most: int) -> Self:
         return self if self.size <= most else self.take(self.spaced(most))
+
+    def affordable(self, rows: int, fewest: int) -> Self:
+        """As many draws as make that many rows in all, but at least the `fewest`."""
+        return self.thinned(max(rows // self.data.T, fewest))
 
     def on(self, data: Data, rng: np.random.Generator) -> Self:
         """On other data, whose new levels each draw takes from its own population."""
@@ -82,6 +86,10 @@ class Ensemble:
     def by_draw(self, rows: Array) -> Array:
         """A (K, draws x rows) result of `chain` as (draws, K, rows)."""
         return np.moveaxis(rows.reshape(len(rows), self.size, -1), 1, 0)
+
+    def log_likelihoods(self) -> Array:
+        """(draws, sequences)."""
+        return self.gather(lambda batch: recursions.log_likelihood(batch.chain()).reshape(batch.size, -1))
 
     def map(self, job: Callable[[Self], _Result]) -> Iterator[_Result]:
         """`job` of each batch of draws, in order, on as many cores as memory allows."""
@@ -123,6 +131,28 @@ class Ensemble:
             whole[done : done + len(part)] = part
             done += len(part)
         return whole
+
+
+def evenly_spaced(length: int, n: int) -> Array:
+    """n positions among `length`, which repeat if those are fewer."""
+    return (2 * np.arange(n) + 1) * length // (2 * n)
+
+
+def portion(data: Data, rows: Array) -> Data:
+    """Only these rows, which are in order. A sequence that has none of them is gone."""
+
+    def kept(arrays: dict[str, Array]) -> dict[str, Array]:
+        return {name: array[rows] for name, array in arrays.items()}
+
+    return replace(
+        data,
+        arrays=kept(data.arrays),
+        scored=kept(data.scored),
+        present=kept(data.present),
+        starts=np.unique(np.searchsorted(rows, data.starts)),
+        possible=None if data.possible is None else data.possible[:, rows],
+        rows=data.rows[rows],
+    )
 
 
 def _end_to_end(chain: Chain, n: int) -> Chain:

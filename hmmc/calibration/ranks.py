@@ -1,14 +1,13 @@
 """Where the truth falls among a posterior's draws, for each quantity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hmmc.answers.ensemble import Ensemble
+from hmmc.answers.ensemble import Ensemble, evenly_spaced
 from hmmc.answers.paths import draw_paths
-from hmmc.backends.numba import recursions
 from hmmc.compiler.data.bound import Data, Encoding
 from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Model, Values
@@ -59,13 +58,13 @@ def rank_truth(
 ) -> dict[str, float]:
     """The `rank` of each quantity that the truth has, among as many draws as that quantity's ESS."""
     model, (chains, length) = evaluator.model, posterior.stats["mode"].shape
-    kept = slice(None), _spaced(length, max(1, min(length, MOST_DRAWS // chains)))
+    kept = slice(None), evenly_spaced(length, max(1, min(length, MOST_DRAWS // chains)))
     values = fixed_labels(model, data, flatten(model, take(posterior.values, kept)))
     ensemble = Ensemble(evaluator, data, values, posterior.mode)
     found = _parameters(ensemble, truth)
     if truth.values is not None:
-        true = _log_likelihood(Ensemble(evaluator, data, flatten(model, truth.values), truth.values))
-        found["log-likelihood"] = np.append(true, _log_likelihood(ensemble))
+        true = replace(ensemble, values=flatten(model, truth.values))
+        found["log-likelihood"] = np.vstack([true.log_likelihoods(), ensemble.log_likelihoods()]).sum(axis=1)
     if truth.time is not None and model.K > 1:
         drawn = [np.bincount(path, minlength=model.K) for path in draw_paths(ensemble, ensemble.size, rng)]
         for state, times in zip(model.states, np.transpose([truth.time, *drawn]), strict=True):
@@ -80,7 +79,7 @@ def rank_truth(
 
 def thinned(draws: NDArray[Any], ess: float) -> NDArray[Any]:
     """Evenly spaced draws, as many as are effectively independent. A constant has no ESS, and keeps all."""
-    return draws[_spaced(len(draws), max(1, int(np.fmin(ess, len(draws)))))]
+    return draws[evenly_spaced(len(draws), max(1, int(np.fmin(ess, len(draws)))))]
 
 
 def rank(truth: float, draws: NDArray[Any], rng: np.random.Generator) -> float:
@@ -113,14 +112,3 @@ def _named(model: Model, encoding: Encoding, values: Values) -> dict[str, float]
         for names, entry_values, _ in quantities(model, encoding, values)
         for name, value in zip(names, entry_values, strict=True)
     }
-
-
-def _log_likelihood(ensemble: Ensemble) -> NDArray[Any]:
-    def of_batch(batch: Ensemble) -> NDArray[Any]:
-        return recursions.log_likelihood(batch.chain()).reshape(batch.size, -1).sum(axis=1)
-
-    return ensemble.gather(of_batch)
-
-
-def _spaced(length: int, count: int) -> NDArray[Any]:
-    return (2 * np.arange(count) + 1) * length // (2 * count)

@@ -151,14 +151,9 @@ def test_stays_and_time_spent_of_a_certain_path():
     np.testing.assert_allclose(spent, [[4 / 7, 3, 4 / 3], [3 / 7, 2, 1.5]])
 
 
-def test_new_data_reuse_the_encoding_and_draw_new_levels():
+def test_new_data_reuse_the_encoding():
     text = """tau ~ Exponential(1); z[id] ~ Gaussian(0, tau); m[state] ~ Gaussian(0, 3)
-    hmm(K = 2, columns = c("y"), sequence = "id", covariates = c("x"), initial = InitialFixed(c(0.5, 0.5)),
+    hmm(K = 2, columns = c("y"), sequence = "id", covariates = c("x"),
       observation = Gaussian(m[state] + z[id] + scale(x), 1))"""
-    fit = fit_at(text, TABLE, draws=4000, tau=2, m=[-1, 1])
-    part = TABLE[TABLE["id"] == 3]
+    fit, part = fit_at(text, TABLE), TABLE[TABLE["id"] == 3]
     pd.testing.assert_frame_equal(fit.decode(part), fit.decode().loc[part.index])
-    new = {"id": ["stranger"], "x": [TABLE["x"].mean()], "y": [1.5]}
-    wanted = stats.norm(0, 2).expect(lambda z: stats.logistic.cdf(2 * (1.5 - z)))
-    assert fit.decode(new)["smoothed_2"][0] == pytest.approx(wanted, abs=0.025)
-    assert fit.decode(new).equals(fit.decode(new))
