@@ -11,6 +11,7 @@ from scipy import stats
 from segmentations import CASES
 
 import hmmc
+from hmmc.answers.forecasting import recent
 
 CHAIN = "initial = InitialFixed(c(0.5, 0.5)), transition = TransitionFixed(rbind(c(0.9, 0.1), c(0.3, 0.7)))"
 A = np.array([[0.9, 0.1], [0.3, 0.7]])
@@ -161,3 +162,21 @@ def test_future_covariates_are_matched_carried_or_asked_for():
     ]:
         with pytest.raises(hmmc.DataError, match=message):
             trend.forecast(2, past, future=given)
+
+
+@pytest.mark.parametrize(
+    ("leave", "mean", "shortened"),
+    [(0.2, "m[state]", True), (0.2, "m[state] + sin(lag(y, 2))", True), (1e-9, "m[state] / 100", False)],
+)
+def test_early_rows_are_passed_over_only_where_they_change_nothing(monkeypatch, leave, mean, shortened):
+    text = f"""m[state] ~ Gaussian(0, 2); e <- {leave}
+    hmm(K = 2, columns = c("y"), sequence = "id", observation = Gaussian({mean}, 1),
+      transition = TransitionFixed(rbind(c(1 - e, e), c(e, 1 - e))))"""
+    table = pd.DataFrame({"id": np.repeat(list("abc"), [3000, 9, 2000])})
+    table["y"] = np.random.default_rng(1).normal(size=len(table))
+    table.loc[[2998, *range(4900, 5009)], "y"] = np.nan
+    fit = fit_at(text, table, m=[[-1, 1], [0, 2], [-2, 1]])
+    quick, ends = fit.forecast(3), fit.data.starts[1:, None] - 1
+    assert (len(table) > recent.recent(fit.ensemble(), ends)[0].data.T) == shortened
+    monkeypatch.setattr(recent, "_FEWEST_ROWS", len(table))
+    pd.testing.assert_frame_equal(quick, fit.forecast(3), rtol=1e-8)

@@ -18,6 +18,7 @@ from hmmc.answers.forecasting.affine import affine_means, has_affine_means
 from hmmc.answers.forecasting.extension import extend
 from hmmc.answers.forecasting.mixture import Mixture, space_of
 from hmmc.answers.forecasting.particles import Cloud, simulate_ahead
+from hmmc.answers.forecasting.recent import recent
 from hmmc.answers.intervals import Interval, describe
 from hmmc.backends.numba import recursions
 from hmmc.compiler import laws
@@ -55,8 +56,8 @@ def forecast(
     model, data, interval = ensemble.model, ensemble.data, Interval.of(probability)
     best_chain(ensemble)
     extension = extend(model, data, check_count(horizon, "horizon"), future)
-    ensemble, ahead = ensemble.on(extension.data, rng), extension.ahead
-    settled = np.logical_and.accumulate(_known(extension.data, model.transition_features, ahead), axis=1)
+    ensemble, ahead = recent(ensemble.on(extension.data, rng), extension.ahead)
+    settled = np.logical_and.accumulate(_known(ensemble.data, model.transition_features, ahead), axis=1)
     chances, outlooks = _exact(ensemble, ahead, settled, interval)
     if not all(outlook.exact.all() for outlook in outlooks):
         with explained():
