@@ -48,10 +48,10 @@ def _check(draft: Draft, scope: Scope, statements: Statements, default_name: str
         _absent(statements)
     draft.states = header.read_states(argument, statements.span)
     scope.sizes["K"] = float(draft.K)
+    covariates = None
     with draft.reporting():
-        scope.columns_known = False
-        draft.covariates = list(texts(given, "`covariates`")) if (given := argument("covariates")) else []
-        scope.columns_known = True
+        covariates = texts(given, "`covariates`") if (given := argument("covariates")) else ()
+    draft.covariates, scope.columns_known = list(covariates or ()), covariates is not None
     default_columns = header.read_columns(draft, argument, statements.listed_columns(), statements.span)
     scope.sizes["R"] = float(len(draft.observed))
     semi_markov = statements.is_given("duration")
