@@ -56,11 +56,11 @@ class Density:
     def is_cut(self) -> bool:
         return (self.lower, self.upper) != (-sympy.oo, sympy.oo)
 
-    @property
+    @cached_property
     def range(self) -> tuple[Expr, Expr]:
         """The ends of the support after the cut, for each entry."""
         lower, upper = self.family.limits(*self.args)
-        return sympy.Max(lower, self.lower), sympy.Min(upper, self.upper)
+        return (sympy.Max(lower, self.lower), sympy.Min(upper, self.upper)) if self.is_cut else (lower, upper)
 
     @property
     def parts(self) -> Arg:

@@ -1,12 +1,14 @@
 """The two kinds of leaf in the IR's sympy expressions: entries of arrays, and columns of data."""
 
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any, Final, Literal, Self, TypeAlias
 
 import sympy
 
 STATE: Final = "state"
 MOVE: Final = "move"
+_NAME = attrgetter("name")
 
 Expr: TypeAlias = Any  # a scalar sympy expression
 
@@ -102,13 +104,17 @@ def map_scalars(function: Callable[[Expr], Expr], arg: Arg) -> Arg:
 
 
 def refs_in(arg: Arg) -> list[Ref]:
-    return sorted({s for e in scalars(arg) for s in e.free_symbols if isinstance(s, Ref)}, key=str)
+    return sorted(_symbols_in(arg, Ref), key=_NAME)
 
 
 def columns_in(arg: Arg) -> list[Column]:
     """The columns that an argument reads, those that index an array included."""
-    direct = {s for e in scalars(arg) for s in e.free_symbols if isinstance(s, Column)}
-    return sorted(direct | {i for r in refs_in(arg) for i in r.index if isinstance(i, Column)}, key=str)
+    factors = {index for ref in _symbols_in(arg, Ref) for index in ref.index if isinstance(index, Column)}
+    return sorted(_symbols_in(arg, Column) | factors, key=_NAME)
+
+
+def _symbols_in(arg: Arg, kind: type) -> set[Any]:
+    return {symbol for expr in set(scalars(arg)) for symbol in expr.free_symbols if isinstance(symbol, kind)}
 
 
 def replace_refs(arg: Arg, replace: Callable[[Ref], Expr]) -> Arg:

@@ -3,18 +3,17 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import sympy
 
 from hmmc.compiler.check.draft import Draft
-from hmmc.compiler.check.limits import MAX_DEPTH, MAX_ENTRIES, MAX_TERMS
+from hmmc.compiler.check.limits import MAX_DEPTH, MAX_ENTRIES, MAX_TERMS, SYMBOLIC_WORK
 from hmmc.compiler.check.values import Given, Matrix, Mistake, Value, describe, rows_of, specs_of, to_expr
 from hmmc.compiler.functions import InvLogit, Phi, where
 from hmmc.compiler.symbols import Column, Expr, columns_in
 from hmmc.grammar.diagnostics import Span
-
-SYMBOLIC_WORK = 100
 
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _COMPARISONS = {
@@ -79,8 +78,8 @@ def entrywise(
     for operand, entries in zip(operands, cells, strict=True):
         if len(entries) > 1 and describe(operand.value) != describe(model):
             raise Mistake(f"{describe(model)} and {describe(operand.value)} do not have one shape", span)
-    constant = all(isinstance(entry, float) for entries in cells for entry in entries)
-    draft.spend(size, span, 1 if constant else SYMBOLIC_WORK)
+    sizes = [extent(entry).terms for entries in cells for entry in entries if not isinstance(entry, float)]
+    draft.spend(size, span, SYMBOLIC_WORK + max(sizes) * (size > 1) if sizes else 1)
     columns = zip(*(entries * (size // len(entries)) for entries in cells), strict=True)
     results = tuple(_compute(numeric, symbolic, column, span) for column in columns)
     if isinstance(model, Matrix):
@@ -122,17 +121,30 @@ def _compute(
     if any(isinstance(arg, float) and math.isinf(arg) for arg in args):
         raise undefined
     expr = symbolic(*map(to_expr, args))
-    level, terms = [expr], 0
-    for _ in range(MAX_DEPTH):
-        if any(node.is_number and not (node.is_real and abs(node) < 1e308) for node in level):
-            raise undefined
-        terms += len(level)
-        level = [child for node in level for child in node.args if child is not sympy.true]
-        if not level:
-            return float(expr) if expr.is_number else expr
-        if terms > MAX_TERMS:
-            break
-    raise Mistake(f"an expression may have at most {MAX_TERMS:,} terms, nested {MAX_DEPTH} deep", span)
+    terms, depth, finite = extent(expr)
+    if not finite:
+        raise undefined
+    if terms > MAX_TERMS or depth > MAX_DEPTH:
+        raise Mistake(f"an expression may have at most {MAX_TERMS:,} terms, nested {MAX_DEPTH} deep", span)
+    return float(expr) if expr.is_number else expr
+
+
+class Extent(NamedTuple):
+    terms: int
+    depth: int
+    finite: bool  # every number in the expression is one that a float can hold
+
+
+@lru_cache(maxsize=8 * MAX_TERMS)
+def extent(expr: Expr) -> Extent:
+    """Cached, so that a long sum is not measured anew at each of its terms."""
+    parts = [extent(arg) for arg in expr.args if arg is not sympy.true]
+    finite = not expr.is_number or bool(expr.is_real and abs(expr) < 1e308)
+    return Extent(
+        1 + sum(part.terms for part in parts),
+        1 + max((part.depth for part in parts), default=0),
+        finite and all(part.finite for part in parts),
+    )
 
 
 def _power(base: Expr, exponent: Expr) -> Expr:

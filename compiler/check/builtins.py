@@ -6,9 +6,9 @@ from functools import partial
 
 import sympy
 
-from hmmc.compiler.check.arithmetic import FUNCTIONS, SYMBOLIC_WORK, as_matrix, choose, entrywise, numbers
+from hmmc.compiler.check.arithmetic import FUNCTIONS, as_matrix, choose, entrywise, numbers
 from hmmc.compiler.check.draft import Draft
-from hmmc.compiler.check.limits import MAX_ENTRIES, MAX_LAG
+from hmmc.compiler.check.limits import MAX_ENTRIES, MAX_LAG, SYMBOLIC_WORK
 from hmmc.compiler.check.values import (
     Given,
     Matrix,

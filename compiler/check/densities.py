@@ -13,6 +13,7 @@ from typing import TypeAlias
 from hmmc.compiler.check import priors
 from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.forms import Form, Site, form_of
+from hmmc.compiler.check.limits import SYMBOLIC_WORK
 from hmmc.compiler.check.slots import Place, Slot, check_value
 from hmmc.compiler.check.values import Given, Listing, Mistake, Spec, Value, describe, flag, specs_of
 from hmmc.compiler.families.catalogue import FAMILIES
@@ -189,7 +190,8 @@ def add_parameter(
 def read_priors(
     draft: Draft, place: Place, name: str, cells: Mapping[Key, Cell]
 ) -> dict[Key, tuple[Prior, Space]]:
-    slot = next(iter(cells.values()))[0]
+    slot, first = next(iter(cells.values()))
+    draft.spend(1, first.span, SYMBOLIC_WORK + 10 * len(cells))
     size = len(slot.event[0].labels) if slot.event else None
     if slot.domain.space == "simplex":
         read = cache(

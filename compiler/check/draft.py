@@ -34,7 +34,7 @@ class Draft:
         self.uses: list[tuple[Expr, bool]] = []  # each expression in a slot, and whether that is an angle
         self.simplexes: set[frozenset[Expr]] = set()  # results of `softmax`
         self.bounds = Bounds(self.arrays.__getitem__)
-        self._idents: set[str] = set()
+        self._idents: dict[str, int] = {}  # each with the last number that was put after it
         self._columns: dict[tuple[Any, ...], Column] = {}
         self._work = 0
 
@@ -77,11 +77,11 @@ class Draft:
         plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
         stem = "_".join(re.findall("[A-Za-z0-9]+", plain[:60]))
         stem = stem if stem[:1].isalpha() else f"x{stem}"
-        ident, count = stem, 1
+        ident = stem
         while ident in self._idents:
-            count += 1
-            ident = f"{stem}_{count}"
-        self._idents.add(ident)
+            self._idents[stem] += 1
+            ident = f"{stem}_{self._idents[stem]}"
+        self._idents[ident] = 1
         return ident
 
     def column(

@@ -3,7 +3,18 @@
 from collections.abc import Callable, Sequence
 
 from hmmc.compiler.check.draft import Draft
-from hmmc.compiler.check.values import Array, Given, Matrix, Mistake, Value, Word, describe, whole_number
+from hmmc.compiler.check.limits import SYMBOLIC_WORK
+from hmmc.compiler.check.values import (
+    Array,
+    Given,
+    Matrix,
+    Mistake,
+    Value,
+    Word,
+    describe,
+    rows_of,
+    whole_number,
+)
 from hmmc.compiler.ir import Axis
 from hmmc.compiler.symbols import MOVE, STATE, Column, Expr, Index, Ref, at, map_scalars
 from hmmc.grammar.diagnostics import Span
@@ -23,13 +34,14 @@ def subscript(draft: Draft, target: Given, indices: Sequence[Given], span: Span)
     return value
 
 
-def expand(given: Given) -> Value:
+def expand(draft: Draft, given: Given) -> Value:
     """An array written with no index stands for all its entries, where those make a vector or a matrix."""
     array = given.value
     if not isinstance(array, Array):
         return array
     if len(array.axes) > 1 or array.axes[0].kind == "level" or isinstance(array.body, Matrix):
         raise _needs_indices(array, given.span)
+    draft.spend(len(array.axes[0].labels) * sum(map(len, rows_of(array.body))), given.span, SYMBOLIC_WORK)
     entries = tuple(_held(array, position) for position in range(len(array.axes[0].labels)))
     return Matrix(entries) if isinstance(array.body, tuple) else entries
 

@@ -1,5 +1,7 @@
 """The file's own parameters (`~`) and derived quantities (`:=`)."""
 
+import math
+from collections import defaultdict
 from dataclasses import replace
 
 import sympy
@@ -9,6 +11,7 @@ from hmmc.compiler.check.arithmetic import numbers
 from hmmc.compiler.check.densities import add_parameter, read_priors, shared_option
 from hmmc.compiler.check.draft import Draft, entry_axis
 from hmmc.compiler.check.forms import size_of
+from hmmc.compiler.check.limits import ENTRY_WORK
 from hmmc.compiler.check.slots import Place, Slot, check_reach, require
 from hmmc.compiler.check.values import Array, Given, Matrix, Mistake, Value, describe, specs_of, to_arg
 from hmmc.compiler.families.catalogue import FAMILIES
@@ -52,6 +55,7 @@ def declare_parameter(draft: Draft, target: tree.Node, name: str, given: Given) 
     ]
     ordered = given.span if shared_option(specs, "ordered") else None
     ref = add_parameter(draft, name, axes, slot.event, read[0][1], chosen, ordered)
+    draft.spend(math.prod(slot.shape), given.span, ENTRY_WORK)
     entries = draft.entries(Ref(ref.ident, *running))
     return _indexed(name, axes, running, Matrix(entries) if domain.rank == 2 else entries)
 
@@ -76,16 +80,18 @@ def declare_derived(draft: Draft, target: tree.Node, name: str, given: Given) ->
 
 def wrap_angles(draft: Draft) -> None:
     """Put on the circle each named parameter whose prior spans it and that is used only as an angle."""
+    uses = defaultdict(list)
+    for expr, is_angle in dict.fromkeys(draft.uses):
+        for ref in refs_in(expr):
+            uses[ref.ident].append((expr, is_angle, ref))
     for array in list(draft.arrays.values()):
         if not isinstance(array, Parameter) or array.name not in draft.named or array.space != "real":
-            continue
-        uses = [(e, angle, ref) for e, angle in draft.uses for ref in refs_in(e) if ref.ident == array.ident]
-        if not uses or not all(_is_periodic(*use) for use in uses):
             continue
         periodic = [priors.on_circle(prior) for prior in array.priors if isinstance(prior, Density)]
         # A prior on the whole line keeps it: `m ~ Gaussian(3, 1)` is then a wrapped normal.
         bounded = all(prior and not prior.is_cut for prior in periodic)
-        if bounded and not array.ordered:
+        found = uses[array.ident]
+        if bounded and not array.ordered and found and all(_is_periodic(*use) for use in found):
             draft.add(replace(array, space="circle", priors=tuple(filter(None, periodic))))
 
 

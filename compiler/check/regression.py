@@ -2,9 +2,9 @@
 
 import sympy
 
-from hmmc.compiler.check.arithmetic import SYMBOLIC_WORK, numbers
+from hmmc.compiler.check.arithmetic import numbers
 from hmmc.compiler.check.draft import Draft
-from hmmc.compiler.check.limits import MAX_DIMENSIONS
+from hmmc.compiler.check.limits import MAX_DIMENSIONS, SYMBOLIC_WORK
 from hmmc.compiler.check.slots import Place, Slot, check_value
 from hmmc.compiler.check.values import Given, Matrix, Mistake, Spec, Value, describe, whole_number
 from hmmc.compiler.families.catalogue import FAMILIES

@@ -8,7 +8,7 @@ from hmmc.compiler.check.arithmetic import apply_operator
 from hmmc.compiler.check.builtins import BUILTINS
 from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.indexing import expand, subscript
-from hmmc.compiler.check.limits import MAX_DEPTH
+from hmmc.compiler.check.limits import MAX_DEPTH, MAX_TERMS
 from hmmc.compiler.check.signatures import SPECS, match_arguments, suggestion, without_nulls
 from hmmc.compiler.check.values import Broken, Chain, Given, Listing, Mistake, Spec, Value, Word, specs_of
 from hmmc.compiler.symbols import MOVE, STATE
@@ -65,7 +65,7 @@ class Scope:
                     f"expressions and abbreviations may be nested at most {MAX_DEPTH} deep", node.span
                 )
             found = self._given(node)
-            result = replace(found, content=expand(found)) if whole else found
+            result = replace(found, content=expand(self.draft, found)) if whole else found
         self._depth -= 1
         return result
 
@@ -147,7 +147,10 @@ class Scope:
             return Given(Listing(items), node.span)
         if name in SPECS:
             arguments = {key: values[id(a)] for key, a in match_arguments(node, SPECS[name]).items()}
-            return Given(Spec(name, without_nulls(arguments), node.function.span), node.span)
+            spec = Spec(name, without_nulls(arguments), node.function.span)
+            if spec.size > MAX_TERMS:
+                raise Mistake(f"a density may hold at most {MAX_TERMS:,} priors", spec.span)
+            return Given(spec, node.span)
         if name not in BUILTINS:
             hint = suggestion(name, _CALLABLE) if len(self.draft.mistakes) < 100 else ""
             raise Mistake(f"there is no density or function `{name}`", node.function.span, hint)

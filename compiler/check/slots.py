@@ -10,9 +10,10 @@ import sympy
 from numpy.typing import NDArray
 
 from hmmc.compiler.check import proofs
+from hmmc.compiler.check.arithmetic import extent
 from hmmc.compiler.check.draft import Draft
 from hmmc.compiler.check.guards import guarded
-from hmmc.compiler.check.limits import MAX_LAG
+from hmmc.compiler.check.limits import ENTRY_WORK, MAX_LAG
 from hmmc.compiler.check.values import (
     Given,
     Mistake,
@@ -120,6 +121,7 @@ def shaped(slot: Slot, given: Given) -> Arg:
 
 def check_reach(draft: Draft, place: Place, arg: Arg, span: Span | None) -> None:
     """Refuse an index or a column that means nothing in this place."""
+    draft.spend(1, span, sum(1 if expr.is_Atom else extent(expr).terms for expr in scalars(arg)))
     indices = [(ref, index) for ref in refs_in(arg) for index in ref.index if not isinstance(index, int)]
     for ref, index in indices:
         if index not in place.running and not (isinstance(index, Column) and place.reads_data):
@@ -147,6 +149,7 @@ def lag_too_long(reader: str, column: Column, span: Span | None) -> Mistake:
 
 def require(draft: Draft, place: Place, expr: Expr, domain: Domain, subject: str, span: Span | None) -> None:
     """Prove that an expression stays in a domain, leave that to the data, or refuse it."""
+    draft.spend(1, span, 1 if expr.is_number else ENTRY_WORK)
     if proofs.stays_in(draft, expr, domain):
         return
     wanted = f"{subject} must be {describe_domain(domain)}"

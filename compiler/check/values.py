@@ -4,6 +4,7 @@ A scalar is a float, a string or a sympy expression. `NULL` is None and a vector
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import sympy
@@ -65,6 +66,11 @@ class Spec:
     name: str
     arguments: dict[str, Given]
     span: Span | None
+
+    @cached_property
+    def size(self) -> int:
+        """How many densities it has, with its abbreviations written out."""
+        return 1 + sum(spec.size for given in self.arguments.values() for spec in specs_of(given.content))
 
     def need(self, name: str) -> Given:
         if name not in self.arguments:

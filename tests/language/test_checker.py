@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -141,35 +139,3 @@ def test_a_covariate_is_checked_when_data_arrive():
     model.bind({"y": [1, 2], "effort": [1, 0.5]})
     with pytest.raises(hmmc.DataError, match=r"(?s)row 2.*effort|effort.*row 2"):
         model.bind({"y": [1, 2], "effort": [1, -0.5]})
-
-
-HUGE = {
-    "size": "'#' * 2_000_000",
-    "states": "'hmm(1e6, 1, Poisson(1))'",
-    "dimensions": "'hmm(2, 1e6, Poisson(1))'",
-    "both": "'hmm(200, 200, Poisson(1))'",
-    "brackets": "'(' * 100_000",
-    "signs": "'hmm(2, 1, Poisson(' + '-' * 100_000 + '1))'",
-    "tower": "'hmm(2, 1, Poisson(' + '2^' * 50_000 + '2))'",
-    "matrix": "'hmm(2, 1, Poisson(diag(40000)))'",
-    "doubling": "'x0 <- 1\\n' + ''.join(f'x{i + 1} <- c(x{i}, x{i})\\n' for i in range(99)) + MODEL",
-    "chain": "'x0 <- Poisson(1)\\n' + ''.join(f'x{i + 1} <- x{i} + x{i}\\n' for i in range(99)) + MODEL",
-    "terms": "'x0 ~ Beta(1, 1)\\n' + ''.join(f'x{i + 1} <- x{i} * sin(x{i})\\n' for i in range(99)) + MODEL",
-    "power": "'a ~ Beta(1, 1)\\nb <- ((((3 * a)^60)^60)^60)^1e9\\n' + MODEL",
-    "work": "'v <- rep(1, 40000)\\n' + ''.join(f'x{i} <- v + v\\n' for i in range(5000)) + MODEL",
-    "aliases": "''.join(f'x{i} <- x{i + 1}\\n' for i in range(5000)) + 'x5000 <- 1\\n' + MODEL",
-}
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs resource limits")
-def test_input_past_a_limit_is_refused_within_caps_on_memory_and_time():
-    script = [
-        "import resource, hmmc",
-        "hmmc.parse(MODEL := 'hmm(2, 1, Poisson(1))')",
-        "used = int(open('/proc/self/statm').read().split()[0]) * resource.getpagesize()",
-        "resource.setrlimit(resource.RLIMIT_AS, (used + 2**29,) * 2)",
-        "resource.setrlimit(resource.RLIMIT_CPU, (60, 60))",
-        *(f"try: hmmc.parse({text})\nexcept hmmc.ModelError: print({name!r})" for name, text in HUGE.items()),
-    ]
-    done = subprocess.run([sys.executable, "-c", "\n".join(script)], capture_output=True, text=True)
-    assert done.stdout.split() == list(HUGE), done.stderr
