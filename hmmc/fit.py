@@ -77,7 +77,7 @@ class Fit:
 
         best = self.result.values if isinstance(self.result, Optimum) else self.result.mode
         fitted = Ensemble.of(self.model.ir, self.data, self.result.values, best)
-        return fitted if data is None else informed(fitted, self.bind(data), rng or _random(1))
+        return fitted if data is None else informed(fitted, self.bind(data), rng or random_stream(1))
 
     def decode(
         self,
@@ -89,25 +89,25 @@ class Fit:
     ) -> pd.DataFrame:
         """The table, in its own order, with `state`, `filtered_k` and `smoothed_k`.
 
-        `state` is the most likely path at the best mode, and the probabilities are averaged over all draws.
+        `state` is the most likely path at the best mode, and the probabilities are averaged over the draws.
         `interval` adds bands, such as `smoothed_k_q05`. `parts` picks among the three, to save time.
         """
         from hmmc.answers.decoding import decode
 
-        return decode(self.ensemble(data, _random(seed)), interval, parts)
+        return decode(self.ensemble(data, random_stream(seed)), interval, parts)
 
     def paths(self, n: int = 100, data: Any = None, *, seed: int | None = 1) -> pd.DataFrame:
         """Joint draws of the states, `path_1` to `path_n`, beside the sequence and time of each row."""
         from hmmc.answers.paths import path_table
 
-        rng = _random(seed)
+        rng = random_stream(seed)
         return path_table(self.ensemble(data, rng), check_count(n, "n"), rng)
 
     def stays(self, n: int = 100, data: Any = None, *, seed: int | None = 1) -> pd.DataFrame:
         """The stays of n drawn paths: each one's sequence, `path`, `state`, `start`, `length`, `censored`."""
         from hmmc.answers.paths import draw_paths, stay_table
 
-        rng = _random(seed)
+        rng = random_stream(seed)
         ensemble = self.ensemble(data, rng)
         return stay_table(ensemble.model, ensemble.data, draw_paths(ensemble, check_count(n, "n"), rng))
 
@@ -119,7 +119,7 @@ class Fit:
         from hmmc.answers.intervals import Interval
         from hmmc.answers.paths import occupancy
 
-        rng = _random(seed)
+        rng = random_stream(seed)
         return occupancy(self.ensemble(data, rng), check_count(n, "n"), Interval.of(interval), rng)
 
     def forecast(
@@ -138,7 +138,7 @@ class Fit:
         """
         from hmmc.answers.forecasting.forecast import forecast
 
-        rng = _random(seed)
+        rng = random_stream(seed)
         return forecast(self.ensemble(data, rng), horizon, future, interval, rng)
 
     def predict(
@@ -155,7 +155,7 @@ class Fit:
         from hmmc.answers.effects import predict
 
         optimum = self.result if isinstance(self.result, Optimum) else None
-        return predict(self.ensemble(), what, at, interval, _random(seed), optimum)
+        return predict(self.ensemble(), what, at, interval, random_stream(seed), optimum)
 
     def residuals(self, data: Any = None, *, seed: int | None = 1) -> pd.DataFrame:
         """Forecast pseudo-residuals under each observed column's name, beside each row's sequence and time.
@@ -164,7 +164,7 @@ class Fit:
         """
         from hmmc.answers.residuals import residual_table
 
-        rng = _random(seed)
+        rng = random_stream(seed)
         return residual_table(self.ensemble(data, rng), rng)
 
     def replicates(
@@ -177,7 +177,7 @@ class Fit:
         """
         from hmmc.answers import replicates
 
-        data, rng = self.data, _random(seed)
+        data, rng = self.data, random_stream(seed)
         if like is None and T is not None and not replicates.reads_covariates(self.model.ir):
             data = replicates.template(self.model.ir, data, check_count(T, "T"))
         elif like is not None or T is not None:
@@ -199,7 +199,7 @@ class Fit:
         from hmmc.answers.replicates import USUAL_STATISTICS, statistic_table
 
         return statistic_table(
-            self.ensemble(), functions or USUAL_STATISTICS, check_count(n, "n"), _random(seed)
+            self.ensemble(), functions or USUAL_STATISTICS, check_count(n, "n"), random_stream(seed)
         )
 
     def plot(self, kind: str = "states", **options: Any) -> "Picture":
@@ -223,7 +223,10 @@ class Fit:
 
     @cached_property
     def datatree(self) -> "xr.DataTree":
-        """For ArviZ: `posterior`, `sample_stats` and `observed_data`, and the best `mode`."""
+        """For ArviZ: `posterior`, `sample_stats` and `observed_data`, and the best `mode`.
+
+        It has no `log_likelihood`, since rows depend on each other: `hmmc.compare` cross-validates.
+        """
         from hmmc.saving.datatree import build_tree
 
         return build_tree(self.model.ir, self.data, self.result)
@@ -235,6 +238,6 @@ class Fit:
         save_fit(self, path)
 
 
-def _random(seed: int | None) -> np.random.Generator:
+def random_stream(seed: int | None) -> np.random.Generator:
     """A stream of its own: residuals must not reuse the uniforms that simulated data from the same seed."""
     return np.random.default_rng(check_seed(seed)).spawn(1)[0]

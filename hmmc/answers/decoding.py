@@ -19,6 +19,7 @@ PARTS: Final = ("state", "filtered", "smoothed")
 
 _KEPT_NUMBERS = 2**25  # probabilities held at once for their quantiles
 _FEWEST_DRAWS = 200  # behind a band
+_MOST_PASSES = 8  # over the draws, or the time would grow with the square of the rows
 
 
 def decode(
@@ -34,9 +35,7 @@ def decode(
     columns: dict[str, Any] = {}
     if "state" in parts:
         path = tables.in_table_order(data, recursions.viterbi(chain))
-        columns["state"] = tables.state_column(
-            model, path, out=path
-        )  # a copy would add a quarter to the time
+        columns["state"] = tables.state_column(model, path, out=path)  # a copy adds a quarter to the time
     if kinds:
         means = _probabilities(chain, kinds) if ensemble.size == 1 else _averages(ensemble, kinds)
         for kind, mean in zip(kinds, means, strict=True):
@@ -68,20 +67,20 @@ def _averages(ensemble: Ensemble, kinds: Sequence[str]) -> list[Array]:
         each = _probabilities(batch.chain(), kinds)
         return each if batch.size == 1 else [batch.by_draw(rows).sum(0) for rows in each]
 
-    return [total / total.sum(0) for total in ensemble.total(summed)]
+    return [total / total.sum(0) for total in ensemble.affordable().total(summed)]
 
 
 def _bands(ensemble: Ensemble, kinds: Sequence[str], band: Interval) -> Array:
     """(kinds, 2, K, T). A long table gets fewer draws, and then a pass over them for each block of rows."""
     K, T = ensemble.model.K, ensemble.data.T
     room = _KEPT_NUMBERS // (len(kinds) * K)
-    ensemble = ensemble.thinned(max(room // T, _FEWEST_DRAWS))
+    ensemble = ensemble.affordable(room, _FEWEST_DRAWS)
 
     def kept(rows: slice, batch: Ensemble) -> Array:
         each = [batch.by_draw(whole)[..., rows] for whole in _probabilities(batch.chain(), kinds)]
         return np.stack(each, axis=1, dtype=np.float32 if room < ensemble.size * T else float)
 
-    ends, step = np.empty((2, len(kinds), K, T)), 2 * room // ensemble.size
+    ends, step = np.empty((2, len(kinds), K, T)), max(2 * room // ensemble.size, T // _MOST_PASSES + 1)
     for first in range(0, T, step):
         rows = slice(first, first + step)
         ends[..., rows] = np.quantile(

@@ -77,7 +77,7 @@ def _described(quantity: Quantity, scenario: Scenario, interval: Interval) -> tu
 def _where_regular(scenario: Scenario, optimum: Optimum) -> Scenario:
     """An entry with no standard error becomes NaN, and so does all that depends on it."""
     ensemble = scenario.ensemble
-    values = {ident: array.copy() for ident, array in ensemble.values.items()}
+    values: dict[str, Any] = {ident: array.copy() for ident, array in ensemble.values.items()}
     irregular = {name for name, estimate in optimum.parameters.items() if estimate.status != "regular"}
     for parameter in ensemble.model.parameters:
         for name, index in entries(parameter, ensemble.data.encoding):

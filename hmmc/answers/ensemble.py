@@ -61,8 +61,11 @@ class Ensemble:
     def thinned(self, most: int) -> Self:
         return self if self.size <= most else self.take(self.spaced(most))
 
-    def affordable(self, rows: int, fewest: int) -> Self:
-        """As many draws as make that many rows in all, but at least the `fewest`."""
+    def affordable(self, rows: int = 40_000_000, fewest: int = 400) -> Self:
+        """As many draws as make that many rows in all, but at least the `fewest`.
+
+        An average over 400 draws is as precise as the sampler is asked to make any.
+        """
         return self.thinned(max(rows // self.data.T, fewest))
 
     def on(self, data: Data, rng: np.random.Generator) -> Self:

@@ -19,7 +19,7 @@ _FEWEST_PAIRS, _MOST_PAIRS = 100, 2000  # of draws
 _ROWS_OVER_PAIRS = 100_000
 _MOST_ROUNDS = 30
 _MOST_STEPS = 50  # in a round
-_LENGTHS = (0.03, 5)  # of the shortest and the longest step, in standard deviations of the draws
+_SHORTEST, _LONGEST = 0.03, 5  # of a step, in standard deviations of the draws
 _FRESH = 0.4  # the share of proposals that do not set out from the draw
 _ROUNDING = 1e-10  # a direction with this little of the spread is one that a constraint holds
 
@@ -171,7 +171,7 @@ def _propose(effects: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     free = spreads > _ROUNDING * spreads[..., :1]
     before = (halves - centre) @ directions.mT / np.where(free, spreads, np.inf)
     noise, fresh = free * rng.normal(size=before.shape), rng.random(before.shape[:-1]) < _FRESH
-    length = np.exp(rng.uniform(*np.log(_LENGTHS), fresh.shape))
+    length = _SHORTEST * (_LONGEST / _SHORTEST) ** rng.random(fresh.shape)
     after = np.where(fresh[..., None], noise, before + length[..., None] * noise)
     proposed = halves + (after - before) * spreads @ directions
     log_odds = fresh * (after**2 - before**2).sum(-1) / 2

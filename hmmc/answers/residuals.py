@@ -30,7 +30,7 @@ def pseudo_residuals(ensemble: Ensemble, rng: np.random.Generator) -> dict[str, 
     """
     best_chain(ensemble)
     data, found = ensemble.data, {}
-    ensemble = ensemble.thinned(int(np.clip(_ROWS_IN_ALL // data.T, _FEWEST_DRAWS, _MOST_DRAWS)))
+    ensemble = ensemble.thinned(_MOST_DRAWS).affordable(_ROWS_IN_ALL, _FEWEST_DRAWS)
     for column, tails in zip(ensemble.model.observed, ensemble.total(_summed_tails), strict=True):
         below, at_most, above, at_least = tails / (tails[1] + tails[2])
         place = rng.random(data.T)

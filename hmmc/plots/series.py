@@ -1,7 +1,7 @@
 """Pictures along time. A long series is cut into bins of about a pixel, so it stays legible and quick."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,16 +14,14 @@ from hmmc.answers.intervals import Interval
 from hmmc.answers.replicates import observations
 from hmmc.backends.numba import recursions
 from hmmc.compiler.data.cells import label
+from hmmc.fit import Fit
 from hmmc.grammar.diagnostics import HmmcError
 from hmmc.plots.style import FAINT, INK, Picture, panels, plain, state_colours, state_legend, state_name
-
-if TYPE_CHECKING:
-    from hmmc.fit import Fit
 
 _BINS = 1000
 _SHADE = 0.35
 _MARKED_SEQUENCES = 40
-_ROWS_OVER_DRAWS = 40_000_000
+_ROWS_OVER_DRAWS = 10_000_000
 _RECENT = 60  # rows shown before a forecast
 
 
@@ -97,7 +95,7 @@ def _position(ensemble: Ensemble, sequence: Any) -> int:
     return names.index(label(sequence))
 
 
-def states(fit: "Fit", *, data: Any = None, sequence: Any = None) -> Picture:
+def states(fit: Fit, *, data: Any = None, sequence: Any = None) -> Picture:
     """The series, shaded by the most likely path. Where a pixel holds several rows, by each state's share."""
     ensemble = fit.ensemble(data)
     model, line = ensemble.model, _Timeline.of(ensemble, sequence)
@@ -123,12 +121,12 @@ def states(fit: "Fit", *, data: Any = None, sequence: Any = None) -> Picture:
     return figure
 
 
-def probabilities(fit: "Fit", *, data: Any = None, sequence: Any = None, interval: float = 0.9) -> Picture:
+def probabilities(fit: Fit, *, data: Any = None, sequence: Any = None, interval: float = 0.9) -> Picture:
     """Each state's smoothed probability, with a band for the parameters' uncertainty."""
     ensemble = fit.ensemble(data)
     model, line = ensemble.model, _Timeline.of(ensemble, sequence)
     best_chain(ensemble)
-    some = ensemble.thinned(int(np.clip(_ROWS_OVER_DRAWS // ensemble.data.T, 40, 400)))
+    some = ensemble.thinned(400).affordable(_ROWS_OVER_DRAWS, 40)
     draws = some.gather(lambda batch: line.mean(batch.by_draw(recursions.smooth(batch.chain()).smoothed)))
     low, high = np.quantile(draws, Interval.of(interval).ends, axis=0)
     figure, axes = panels(model.K, 1, 1.3, sharex=True)
@@ -141,7 +139,7 @@ def probabilities(fit: "Fit", *, data: Any = None, sequence: Any = None, interva
 
 
 def forecast(
-    fit: "Fit", *, horizon: int = 20, sequence: Any = None, future: Any = None, interval: float = 0.9
+    fit: Fit, *, horizon: int = 20, sequence: Any = None, future: Any = None, interval: float = 0.9
 ) -> Picture:
     """The end of one sequence, by default the first, with its forecast and the states' probabilities."""
     ensemble, model = fit.ensemble(), fit.model.ir

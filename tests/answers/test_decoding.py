@@ -76,6 +76,18 @@ def test_terms_for_comparison_are_ratios_of_likelihoods(enumerated):
     np.testing.assert_allclose(given_the_past(fit.ensemble(), None)[0], past, atol=1e-9)
 
 
+@pytest.mark.parametrize(("K", "spread"), [(3, 1), (3, 40), (7, 1), (7, 3)])
+def test_a_row_given_the_others_is_exact_however_far_apart_the_states_are(K, spread):
+    y = spread * np.random.default_rng(1).uniform(0, K, 40)
+    text = f"hmm(K = {K}, R = 1, observation = Gaussian(Gaussian(0, 1), 1))"
+    whole, *others = (
+        fit_at(text, np.where(np.arange(40) == t, np.nan, y), 1, mu=spread * np.arange(K)).ensemble()
+        for t in (-1, 0, 17, 39)
+    )
+    wanted = [(whole.log_likelihoods() - other.log_likelihoods()).item() for other in others]
+    np.testing.assert_allclose(given_the_others(whole, None)[0, [0, 17, 39]], wanted, atol=1e-9)
+
+
 def test_batches_threads_and_blocks_do_not_change_the_answer(monkeypatch):
     fit = fit_at(MARKOV, TABLE, draws=20)
     whole = fit.decode(interval=0.9)

@@ -62,9 +62,12 @@ def test_a_reopened_fit_gives_the_same_answers(saved):
         pd.testing.assert_frame_equal(answer(again), answer(fit), check_exact=True)
 
 
-def test_a_new_process_decodes_it_alike(saved):
+def test_a_new_process_decodes_it_alike_and_loads_no_sampler_or_diagnostics(saved):
     fit, path = saved
-    done = subprocess.run([sys.executable, "-m", "hmmc", "decode", path], capture_output=True, check=True)
+    words = sys.executable, "-X", "importtime", "-m", "hmmc", "decode", path
+    done = subprocess.run(words, capture_output=True, check=True)
+    loaded = set(done.stderr.split())
+    assert b"numba" in loaded and loaded.isdisjoint([b"jax", b"arviz_stats", b"matplotlib"])
     printed = pd.read_csv(io.BytesIO(done.stdout))
     np.testing.assert_allclose(printed["smoothed_é/2"], fit.decode()["smoothed_é/2"], atol=1e-15)
 

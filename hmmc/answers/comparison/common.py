@@ -10,6 +10,7 @@ from hmmc.compiler.data.bind import where
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.data.cells import folded
 from hmmc.compiler.symbols import Column
+from hmmc.fitting.likelihood import counted_rows, known_rows
 from hmmc.grammar.diagnostics import HmmcError
 
 
@@ -38,7 +39,7 @@ def find_common(ensembles: Mapping[str, Ensemble]) -> Common:
         for same in zip(*columns.values(), strict=True)
         if len({_measure(e, c) for e, c in zip(ensembles.values(), same, strict=True)}) > 1
     )
-    return Common(np.flatnonzero(scored.any(0) | _known(first.data)), rest, warnings)
+    return Common(counted_rows(first.data, scored), rest, warnings)
 
 
 def _columns_like(first: Ensemble, other: Ensemble) -> tuple[Column, ...]:
@@ -61,16 +62,12 @@ def _difference(first: Ensemble, other: Ensemble, columns: tuple[Column, ...]) -
         close = np.isclose(a.arrays[ours.name], b.arrays[theirs.name], rtol=1e-12, atol=0)
         if (differs := (present != b.present[theirs.name]) | (present & ~close)).any():
             return f"they differ in {where(a, int(differs.argmax()))}, column `{a.names[ours.source]}`"
-    differs = _known(a) != _known(b)
+    differs = known_rows(a) != known_rows(b)
     if a.possible is not None and b.possible is not None and first.model.states == other.model.states:
         differs = (a.possible != b.possible).any(0)
     if differs.any():
         return f"known states are data, and they differ in {where(a, int(differs.argmax()))}"
     return None
-
-
-def _known(data: Data) -> Array:
-    return np.zeros(data.T, bool) if data.possible is None else ~np.all(data.possible, axis=0)
 
 
 def _measure(ensemble: Ensemble, column: Column) -> str:

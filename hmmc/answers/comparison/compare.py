@@ -115,8 +115,8 @@ def _by_prediction(
     if by == "sequences" and len(sequences) < 2:
         raise HmmcError("There is one sequence, so none can be left out. Leave out rows or the future.")
 
-    def scores(scheme: str, name: str) -> Array:
-        ensemble, rest = ensembles[name], common.rest[name]
+    def scores(scheme: str, name: str, ensemble: Ensemble) -> Array:
+        rest = common.rest[name]
         if scheme == "rows":
             return schemes.by_rows(ensemble, rest, common.rows)
         if scheme == "sequences":
@@ -126,8 +126,9 @@ def _by_prediction(
 
     automatic = ["rows"] if not lagged else ["sequences", "future"] if len(sequences) > 1 else ["future"]
     for scheme in automatic if by == "auto" else [by]:
-        found = {name: scores(scheme, name) for name in ensembles}
-        failed = {name: found[name][2] > psis.good_k(each.size) for name, each in ensembles.items()}
+        used = {name: each.affordable() if scheme == "rows" else each for name, each in ensembles.items()}
+        found = {name: scores(scheme, name, each) for name, each in used.items()}
+        failed = {name: found[name][2] > psis.good_k(each.size) for name, each in used.items()}
         if max(each.mean() for each in failed.values()) <= _TOLERATED:
             break
     table = _ranked(found, failed).assign(by=scheme)

@@ -12,7 +12,6 @@ from hmmc.answers.comparison.terms import log_total
 from hmmc.answers.ensemble import Array, Ensemble
 
 _KEPT_NUMBERS = 2**24
-_ROUNDING = 1e-9
 _EVEN = 0.9  # weights whose effective share of the draws is this high need no smoothing
 
 
@@ -31,7 +30,7 @@ def good_k(draws: int) -> float:
 def score(left_out: Array, predicted: Array) -> Score:
     """From each draw's log-likelihoods of all that is left out, and of the part that is predicted."""
     log_weights, k = -left_out - log_total(-left_out, 0), np.nan
-    if np.ptp(left_out) > _ROUNDING:
+    if len(left_out) * np.exp(2 * log_weights).sum() >= 1 / _EVEN:
         # ArviZ refuses a tail whose weights are all the same.
         with suppress(ValueError), np.errstate(all="ignore"):
             log_weights, k = array_stats.psislw(left_out)
@@ -42,18 +41,16 @@ def score(left_out: Array, predicted: Array) -> Score:
 def scores(ensemble: Ensemble, terms: Callable[[Ensemble], Array], units: int) -> Array:
     """`terms` gives (2, draws, units), as `score` takes them.
 
-    If they are too many to hold, one pass finds the plain estimates, and later ones smooth the units with
-    the least even weights, a block at a time, until the others need none.
+    If they are too many to hold, one pass finds the plain estimates, and later ones smooth only the units
+    whose weights are uneven, a block at a time.
     """
-    step, order = max(1, _KEPT_NUMBERS // (2 * ensemble.size)), np.arange(units)
-    found, evenness = np.full((3, units), np.nan), np.zeros(units)
+    step = max(1, _KEPT_NUMBERS // (2 * ensemble.size))
+    found, smoothed = np.full((3, units), np.nan), np.arange(units)
     if units > step:
         found[:2], evenness = _unsmoothed(ensemble, terms)
-        order = np.argsort(evenness)
-    for first in range(0, units, step):
-        block = order[first : first + step]
-        if first and evenness[block[0]] > _EVEN:
-            break
+        smoothed = np.flatnonzero(evenness <= _EVEN)
+    for first in range(0, len(smoothed), step):
+        block = smoothed[first : first + step]
         kept = ensemble.gather(partial(_some, terms, block))
         found[:, block] = np.transpose([score(*kept[..., i].T) for i in range(len(block))])
     return found

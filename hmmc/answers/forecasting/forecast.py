@@ -56,7 +56,7 @@ def forecast(
     model, data, interval = ensemble.model, ensemble.data, Interval.of(probability)
     best_chain(ensemble)
     extension = extend(model, data, check_count(horizon, "horizon"), future)
-    ensemble, ahead = recent(ensemble.on(extension.data, rng), extension.ahead)
+    ensemble, ahead = recent(ensemble.on(extension.data, rng).affordable(), extension.ahead)
     settled = np.logical_and.accumulate(_known(ensemble.data, model.transition_features, ahead), axis=1)
     chances, outlooks = _exact(ensemble, ahead, settled, interval)
     if not all(outlook.exact.all() for outlook in outlooks):
@@ -106,9 +106,8 @@ def _exact(
 def _state_chances(ahead: Array, batch: Ensemble) -> Array:
     """(draws, K, S, horizon). In rows with no data, both recursions give them; each is its kind's quicker."""
     chain = batch.chain()
-    return batch.by_draw(recursions.predict(chain) if chain.stays else recursions.smooth(chain).filtered)[
-        ..., ahead
-    ]
+    chances = recursions.predict(chain) if chain.stays else recursions.smooth(chain).filtered
+    return batch.by_draw(chances)[..., ahead]
 
 
 def _sums(ahead: Array, affine: bool, batch: Ensemble) -> list[Array]:

@@ -49,8 +49,8 @@ def arrange_future(model: Model, data: Data, source: Any, horizon: int, times: A
 def _rows_by_sequence(labels: pd.DataFrame, table: pd.DataFrame) -> list[Array]:
     pairs = {own: found for own in labels.columns if (found := find_header(own, list(table.columns)))}
     if not pairs and SEQUENCE in table:  # a list, with a member for each sequence
-        members = table[SEQUENCE].to_numpy()
-        return [np.flatnonzero(members == s + 1) for s in range(len(labels))]
+        members = table.groupby(SEQUENCE).indices
+        return [np.array(members.get(s + 1, []), np.int64) for s in range(len(labels))]
     if not pairs:
         return [np.arange(len(table))] * len(labels)
     groups: dict[tuple[str, ...], list[int]] = {}

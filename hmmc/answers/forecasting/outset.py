@@ -19,9 +19,8 @@ class Outset:
     rows: Array
     filtered: Array  # at an origin, the state's probabilities
     evidence: Array  # what a later row that holds data says of its state, as a factor whose mean is 1
-    goes_on: (
-        Array | None
-    )  # with durations: that the stay at the origin, if it lasted until a row, includes it
+    # With durations: the chance that the stay at the origin, if it lasted until a row, includes it.
+    goes_on: Array | None
 
 
 def origins(model: Model, data: Data, ahead: Array) -> Array:
