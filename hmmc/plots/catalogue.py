@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from hmmc.fit import Fit
 from hmmc.grammar.diagnostics import HmmcError
 from hmmc.plots import checks, laws, series
 from hmmc.plots.style import Picture
-
-if TYPE_CHECKING:
-    from hmmc.fit import Fit
 
 KINDS: dict[str, Callable[..., Picture]] = {
     "states": series.states,
@@ -27,7 +25,7 @@ KINDS: dict[str, Callable[..., Picture]] = {
 }
 
 
-def plot(fit: "Fit", kind: str, **options: Any) -> Picture:
+def plot(fit: Fit, kind: str, **options: Any) -> Picture:
     if kind not in KINDS:
         raise HmmcError(f"There is no plot `{kind}`. The kinds are: {', '.join(KINDS)}.")
     _, *known = signature(KINDS[kind]).parameters

@@ -1,7 +1,7 @@
 """Pictures that test a fit: residuals, the data beside replicates of them, and the chains."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,13 +13,11 @@ from hmmc.answers.replicates import USUAL_STATISTICS, observations
 from hmmc.answers.residuals import pseudo_residuals
 from hmmc.compiler.families.circular import wrap
 from hmmc.compiler.naming import by_name
+from hmmc.fit import Fit, random_stream
 from hmmc.fitting.optimum import Optimum
 from hmmc.grammar.diagnostics import HmmcError, near_spelling
 from hmmc.plots.bins import Bins
 from hmmc.plots.style import FAINT, INK, Picture, panels, plain, state_colours, state_name
-
-if TYPE_CHECKING:
-    from hmmc.fit import Fit
 
 _LAGS = 30
 _POINTS = 1000
@@ -27,21 +25,19 @@ _REPLICATED_ROWS = 5_000_000
 _CHAINS = ("#111111", "#5b3c88", "#8c8c8c", "#8a5a2b")  # none of them a state's colour
 
 
-def residuals(fit: "Fit", *, data: Any = None) -> Picture:
+def residuals(fit: Fit, *, data: Any = None) -> Picture:
     """For each column, the pseudo-residuals' normal Q-Q plot and their autocorrelation within sequences."""
-    ensemble = fit.ensemble(data)
-    columns, starts = pseudo_residuals(ensemble, np.random.default_rng(1)), ensemble.data.starts
+    rng = random_stream(1)
+    ensemble = fit.ensemble(data, rng)
+    columns, starts = pseudo_residuals(ensemble, rng), ensemble.data.starts
     sequence = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     figure, axes = panels(2 * len(columns), 2, 2.8)
     for left, right, (name, z) in zip(axes[::2], axes[1::2], columns.items(), strict=False):
         ordered = np.sort(z[~np.isnan(z)])
         expected = ndtri((np.arange(len(ordered)) + 0.5) / max(len(ordered), 1))
-        shown = (
-            np.unique(np.searchsorted(expected, np.linspace(-6, 6, _POINTS)))
-            if len(z) > _POINTS
-            else np.arange(len(z))
-        )
-        shown = shown[shown < len(ordered)]
+        shown = np.arange(len(ordered))
+        if len(ordered) > _POINTS:
+            shown = np.intersect1d(shown, np.searchsorted(expected, np.linspace(-6, 6, _POINTS)))
         left.axline((0, 0), slope=1, color=FAINT, linewidth=1)
         left.plot(expected[shown], ordered[shown], ".", color=INK, markersize=3)
         left.set(xlabel="normal quantile", ylabel=f"residual of {plain(name)}")
@@ -64,11 +60,11 @@ def _autocorrelation(z: Array, sequence: Array) -> Array:
     return np.reshape(found, (-1, 3)).T
 
 
-def _affordable(fit: "Fit", n: int) -> int:
+def _affordable(fit: Fit, n: int) -> int:
     return int(np.clip(_REPLICATED_ROWS // fit.data.T, min(n, 10), n))
 
 
-def predictive(fit: "Fit", *, style: str = "density", n: int = 50) -> Picture:
+def predictive(fit: Fit, *, style: str = "density", n: int = 50) -> Picture:
     """The data (black) beside replicates (grey), as a "density", a "cdf" or a "box" plot."""
     styles: dict[str, Callable[[Axes, Bins, Array, int], None]] = {
         "density": _density,
@@ -88,9 +84,8 @@ def predictive(fit: "Fit", *, style: str = "density", n: int = 50) -> Picture:
             y = columns[each.name]
             styles[style](panel, each, y[~np.isnan(y)], number)
 
-    for number, replicate in enumerate(
-        fit.replicates(_affordable(fit, min(n, 12) if style == "box" else n)), 1
-    ):
+    n = _affordable(fit, min(n, 12) if style == "box" else n)
+    for number, replicate in enumerate(fit.replicates(n), 1):
         draw(replicate.observed, number)
     draw(observations(model, fit.data), 0)
     return figure
@@ -126,7 +121,7 @@ def _box(panel: Axes, bins: Bins, y: Array, number: int) -> None:
 
 
 def statistics(
-    fit: "Fit", *, functions: Mapping[str, Callable[..., Any]] | None = None, n: int = 200
+    fit: Fit, *, functions: Mapping[str, Callable[..., Any]] | None = None, n: int = 200
 ) -> Picture:
     """Statistics of the data (black) among those of replicates. Exactly two are drawn against each other."""
     functions = functions or USUAL_STATISTICS
@@ -138,9 +133,8 @@ def statistics(
             x, y = (rows[rows["statistic"] == name] for name in functions)
             panel.plot(x["replicated"], y["replicated"], ".", color=FAINT)
             panel.plot(x["observed"].iloc[0], y["observed"].iloc[0], "o", color=INK)
-            panel.set(
-                **dict(zip(("title", "xlabel", "ylabel"), map(plain, (title, *functions)), strict=True))
-            )
+            across, up = map(plain, functions)
+            panel.set(title=plain(title), xlabel=across, ylabel=up)
         return figure
     cells = table.groupby(["column", "statistic"], sort=False)
     figure, axes = panels(len(cells), min(len(functions), 5) if len(functions) > 1 else 3, 2)
@@ -152,7 +146,7 @@ def statistics(
     return figure
 
 
-def predictive_stays(fit: "Fit", *, n: int = 30) -> Picture:
+def predictive_stays(fit: Fit, *, n: int = 30) -> Picture:
     """The lengths of stays in paths drawn given the data (coloured), beside those of replicates (grey)."""
     model, n = fit.model.ir, _affordable(fit, n)
     given = fit.stays(n)
@@ -169,7 +163,7 @@ def predictive_stays(fit: "Fit", *, n: int = 30) -> Picture:
     return figure
 
 
-def traces(fit: "Fit", *, names: Sequence[str] | None = None) -> Picture:
+def traces(fit: Fit, *, names: Sequence[str] | None = None) -> Picture:
     """Each chain's draws, of the entries or arrays in `names` or else of the first few."""
     if isinstance(fit.result, Optimum):
         raise HmmcError("An optimum has no chains to trace.")
@@ -182,11 +176,7 @@ def traces(fit: "Fit", *, names: Sequence[str] | None = None) -> Picture:
     wanted = [names] if isinstance(names, str) else names or list(draws)
     chosen: dict[str, Array] = {}
     for name in wanted:
-        matches = (
-            {name: draws[name]}
-            if name in draws
-            else {e: d for e, d in draws.items() if e.startswith(f"{name}[")}
-        )
+        matches = {entry: each for entry, each in draws.items() if name in (entry, entry.partition("[")[0])}
         if not matches:
             raise HmmcError(f"There is no parameter `{name}`. {near_spelling(name, draws)}".rstrip())
         chosen |= matches

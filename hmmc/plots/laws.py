@@ -1,7 +1,7 @@
 """Pictures of the fitted laws: of observations, of moves and of stays."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,18 +15,16 @@ from hmmc.compiler.ir import Emission, Model
 from hmmc.compiler.laws import column_at
 from hmmc.compiler.stays import log_stay
 from hmmc.compiler.symbols import Column
+from hmmc.fit import Fit
 from hmmc.grammar.diagnostics import HmmcError
 from hmmc.plots.bins import Bins
 from hmmc.plots.style import INK, MOST_PANELS, Picture, panels, plain, state_colours, state_legend, state_name
-
-if TYPE_CHECKING:
-    from hmmc.fit import Fit
 
 _SAMPLED_ROWS = 300  # over which a law that follows covariates is averaged
 _HISTOGRAM = "#d9d9d9"
 
 
-def densities(fit: "Fit") -> Picture:
+def densities(fit: Fit) -> Picture:
     """Each column's histogram, under the states' densities at the best mode, weighted by their shares."""
     ensemble, model, data = fit.ensemble(), fit.model.ir, fit.data
     smoothed = recursions.smooth(best_chain(ensemble)).smoothed
@@ -68,28 +66,20 @@ def _weighted_cdf(
     return np.einsum("kr,krg->kg", weights, cdf)
 
 
-def transitions(fit: "Fit", *, at: Mapping[str, Any] | None = None) -> Picture:
+def transitions(fit: Fit, *, at: Mapping[str, Any] | None = None) -> Picture:
     """The transition matrix, with any covariates `at` one value each, or else at their means."""
     model = fit.model.ir
     table = fit.predict("transition", at)
-    position = {state: k for k, state in enumerate(model.states)}
-    matrix = np.zeros((model.K, model.K))
-    matrix[tuple(table[end].astype(str).map(position).to_numpy(int) for end in ("from", "to"))] = table[
-        "mean"
-    ]
+    if len(table) > model.K**2:
+        raise HmmcError('One matrix needs one value of each covariate. For more, plot the "effects".')
+    matrix = table["mean"].to_numpy().reshape(model.K, model.K)
     figure, (panel,) = panels(1, 1, 3.5)
     figure.colorbar(panel.imshow(matrix, cmap="Greys", vmin=0, vmax=1), label="probability")
     if model.K <= MOST_PANELS:
         for (i, j), chance in np.ndenumerate(matrix):
-            text = f"{chance:.3f}" if model.K < 7 else f"{chance:.2f}"[1:]
-            panel.text(
-                j,
-                i,
-                text if model.allowed[i][j] else "-",
-                ha="center",
-                va="center",
-                color="white" if chance > 0.55 else INK,
-            )
+            text = f"{chance:.3f}" if model.K < 7 else f"{chance:.2f}".removeprefix("0")
+            colour = "white" if chance > 0.55 else INK
+            panel.text(j, i, text if model.allowed[i][j] else "-", ha="center", va="center", color=colour)
     ticks = range(0, model.K, 1 + model.K // (MOST_PANELS + 1))
     names = [plain(model.states[k]) for k in ticks]
     panel.set(xticks=ticks, yticks=ticks, xticklabels=names, yticklabels=names, xlabel="to", ylabel="from")
@@ -97,7 +87,7 @@ def transitions(fit: "Fit", *, at: Mapping[str, Any] | None = None) -> Picture:
     return figure
 
 
-def stays(fit: "Fit") -> Picture:
+def stays(fit: Fit) -> Picture:
     """The lengths of the complete stays in drawn paths, under each state's law at the best mode."""
     ensemble, model = fit.ensemble(), fit.model.ir
     smoothed = recursions.smooth(best_chain(ensemble)).smoothed
@@ -146,7 +136,7 @@ def numeric_covariates(data: Data, columns: tuple[Column, ...]) -> dict[str, Arr
 
 
 def effects(
-    fit: "Fit", *, what: str = "transition", at: Mapping[str, Any] | None = None, interval: float = 0.9
+    fit: Fit, *, what: str = "transition", at: Mapping[str, Any] | None = None, interval: float = 0.9
 ) -> Picture:
     """What `predict` gives, along the first covariate of `at` or else along each numeric one in turn."""
     model = fit.model.ir

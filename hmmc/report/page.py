@@ -4,14 +4,12 @@ import base64
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
+from hmmc.fit import Fit
 from hmmc.fitting.optimum import Optimum
-
-if TYPE_CHECKING:
-    from hmmc.fit import Fit
 
 _CAPTIONS = {
     "states": "The data, shaded by the most likely path of states.",
@@ -41,7 +39,7 @@ class Verdict:
     evidence: str
 
 
-def report(fit: "Fit") -> str:
+def report(fit: Fit) -> str:
     sections = {title: list(_pictures(fit, kinds)) for title, kinds in _SECTIONS.items()}
     return _template("page.html").render(
         _facts(fit),
@@ -52,12 +50,12 @@ def report(fit: "Fit") -> str:
     )
 
 
-def fragment(fit: "Fit") -> str:
+def fragment(fit: Fit) -> str:
     """The verdict and the estimates alone, for a notebook."""
     return _template("fragment.html").render(_facts(fit))
 
 
-def _facts(fit: "Fit") -> dict[str, Any]:
+def _facts(fit: Fit) -> dict[str, Any]:
     return {
         "title": fit.model.name,
         "verdict": _verdict(fit),
@@ -69,7 +67,7 @@ def _facts(fit: "Fit") -> dict[str, Any]:
     }
 
 
-def _verdict(fit: "Fit") -> Verdict:
+def _verdict(fit: Fit) -> Verdict:
     result = fit.result
     if isinstance(result, Optimum):
         sound = not any(optimum.problem for optimum in result.optima[:1])
@@ -86,7 +84,7 @@ def _verdict(fit: "Fit") -> Verdict:
     return Verdict(True, f"This fit can be trusted{', with care' if fit.warnings else ''}", evidence)
 
 
-def _pictures(fit: "Fit", kinds: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+def _pictures(fit: Fit, kinds: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Each one's caption and its PNG in base 64."""
     from hmmc.plots.laws import numeric_covariates
 

@@ -75,6 +75,13 @@ def test_mistakes_name_the_choices(fit):
         fit.plot("state")
     with pytest.raises(hmmc.HmmcError, match="It takes: data, sequence"):
         fit.plot("states", seq=1)
+    with pytest.raises(hmmc.HmmcError, match="one value of each covariate"):
+        fit.plot("transitions", at={"temp": [0, 1]})
+
+
+def test_the_residuals_that_are_drawn_are_those_of_the_table(fit):
+    drawn = fit.plot("residuals").axes[2].lines[-1].get_ydata()
+    np.testing.assert_array_equal(drawn, np.sort(fit.residuals()["n"]))
 
 
 class Page(HTMLParser):
