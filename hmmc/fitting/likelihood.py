@@ -1,6 +1,11 @@
-"""The log-likelihood at given parameters."""
+"""The log-likelihood at given parameters, and the rows that it counts."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Model, Values
@@ -23,3 +28,13 @@ def log_likelihood(model: Model, data: Data, values: Values, backend: str) -> fl
 
         check_possible(model, data, values)
     return total
+
+
+def known_rows(data: Data) -> NDArray[Any]:
+    """Whether each row rules out a state."""
+    return np.zeros(data.T, bool) if data.possible is None else ~data.possible.all(axis=0)
+
+
+def counted_rows(data: Data, scored: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    """The rows with a known state, or with a value in a mask of `scored`. They are BIC's sample."""
+    return np.flatnonzero(np.any([known_rows(data), *scored], axis=0))

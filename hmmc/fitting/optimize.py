@@ -16,6 +16,7 @@ from hmmc.compiler.naming import entries
 from hmmc.fitting.curvature import Array
 from hmmc.fitting.degenerate import AGAINST_COLLAPSE, endless_direction, unbounded, unvisited
 from hmmc.fitting.estimates import HESSIAN_LIMIT, estimates
+from hmmc.fitting.likelihood import counted_rows
 from hmmc.fitting.optimum import Estimate, LocalOptimum, Optimum
 from hmmc.fitting.peaks import Peak
 from hmmc.fitting.relabel import canonical
@@ -47,7 +48,7 @@ def optimize(
         parameters, nearby = estimates(density, objective, x, best.units, np.random.default_rng(seed))
     values = density.values(x)
     free = math.nan if any(parameter.random_effect for parameter in model.parameters) else density.size
-    rows = max(np.any(list(data.scored.values()), axis=0).sum(), 1)
+    rows = max(len(counted_rows(data, data.scored.values())), 1)
     return Optimum(
         values=values,
         parameters=parameters,

@@ -39,7 +39,7 @@ class Optimum:
     parameters: Mapping[str, Estimate]  # by shown name, derived quantities included
     log_likelihood: float
     aic: float  # NaN with random effects, which count as no whole number of parameters
-    bic: float  # its sample size is the number of rows with an observation
+    bic: float  # its sample size is the number of rows with an observation or a known state
     free_parameters: int
     optima: tuple[LocalOptimum, ...]  # the reported one first
     starts: int  # those that no optimum counts were given up, far below the best
