@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.backends.sampling import Chains, Launch
 from hmmc.fitting.curvature import hessian
+from hmmc.fitting.draws import take
 from hmmc.fitting.metric import learnt_scale
 from hmmc.fitting.mode import Mode
 from hmmc.fitting.regions import Division, Region, region_around
@@ -49,7 +50,7 @@ class Plan:
     sites: tuple[Site, ...]
     thinning: int  # how many iterations are made for each draw that is kept
     caution: int = 0  # position in the ladder of acceptance rates
-    kept: Chains | None = None  # the iterations already made, if the chains go on from an earlier run
+    kept: Chains | None = None  # the iterations already made, if the chains carry on from them
 
     @property
     def is_easy(self) -> bool:
@@ -57,7 +58,7 @@ class Plan:
 
     @property
     def is_first(self) -> bool:
-        return self.sites[0].visited is None
+        return self.sites[0].visited is None and not self.kept
 
     def chain_counts(self, chains: int) -> list[int]:
         """Every mode has at least two chains, so that their agreement can be checked."""
@@ -67,16 +68,23 @@ class Plan:
 
     def length(self, chains: int, draws: int) -> int:
         """The iterations still to make after warm-up that give every site its share, with a margin."""
-        if len(self.sites) == 1:
-            return draws * self.thinning - (self.kept.stats["diverging"].shape[1] if self.kept else 0)
-        counts = self.chain_counts(chains)
-        share = max(min(1, site.weight + 0.08) / n for site, n in zip(self.sites, counts, strict=True))
-        return max(_SHORTEST, math.ceil(share * chains * draws * self.thinning))
+        if len(self.sites) > 1:
+            counts = self.chain_counts(chains)
+            share = max(min(1, site.weight + 0.08) / n for site, n in zip(self.sites, counts, strict=True))
+            draws = max(_SHORTEST, math.ceil(share * chains * draws))
+        return draws * self.thinning - (self.kept.stats["diverging"].shape[1] if self.kept else 0)
 
-    def launches(self, chains: int, rng: np.random.Generator) -> list[Launch]:
+    def launches(self, density: LogDensity, chains: int, rng: np.random.Generator) -> list[Launch]:
+        counted = list(zip(self.sites, self.chain_counts(chains), strict=True))
+        sites = [site for site, count in counted for _ in range(count)]
+        if self.kept:
+            starts = density.unconstrain(take(self.kept.values, np.s_[:, -1]))
+        else:
+            starts = np.vstack([site.starts(count, rng) for site, count in counted])
         return [
             Launch(
-                start=start,
+                # A draw that has rounded to the edge of its domain has no free coordinate.
+                start=np.where(np.isfinite(start), start, site.region.shape.centre),
                 centre=site.region.shape.centre,
                 scale=site.scale,
                 warmup=_SHORT_WARMUP * (1 + self.caution) if site.trusted else _FULL_WARMUP,
@@ -85,8 +93,7 @@ class Plan:
                 seed=int(rng.integers(2**31)),
                 bends=site.bends,
             )
-            for site, count in zip(self.sites, self.chain_counts(chains), strict=True)
-            for start in site.starts(count, rng)
+            for site, start in zip(sites, starts, strict=True)
         ]
 
 

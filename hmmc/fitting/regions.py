@@ -27,7 +27,8 @@ from hmmc.fitting.traits import features, traits
 _FEWEST = 60  # draws; a region with fewer cannot be described, and joins its neighbours
 _STRETCH = 25  # chains cross readily between regions if most stretches this long see both
 _FREEDOM = 8  # of the Student densities that compete for a point, whose tails forgive a poor fit
-_BRIDGE_DRAWS = 2000
+_BRIDGE_DRAWS = (500, 2000)  # in each region: at first, and if that leaves a share in doubt
+_PRECISE = 0.012  # the standard error of a share that is in no doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +89,15 @@ def divide(density: LogDensity, regions: Sequence[Region], values: Values, chain
 
 def weigh(density: LogDensity, division: Division, rng: np.random.Generator) -> tuple[NDArray[Any], ...]:
     """Each region's share of the posterior, and the standard errors of the shares."""
-    if len(division.regions) == 1:
+    count = len(division.regions)
+    if count == 1:
         return np.ones(1), np.zeros(1)
-    estimates = [_log_mass(density, division, region, rng) for region in range(len(division.regions))]
-    return shares(*np.transpose(estimates))
+    for most in _BRIDGE_DRAWS:
+        estimates = [_log_mass(density, division, region, most, rng) for region in range(count)]
+        weights, errors = shares(*np.transpose(estimates))
+        if errors.max() <= _PRECISE or np.bincount(division.homes).max() <= 2 * most:
+            break
+    return weights, errors
 
 
 def _looks(density: LogDensity, values: Values) -> NDArray[Any]:
@@ -139,13 +145,13 @@ def _groups(homes: NDArray[Any], count: int, merge: bool) -> list[NDArray[Any]]:
 
 
 def _log_mass(
-    density: LogDensity, division: Division, region: int, rng: np.random.Generator
+    density: LogDensity, division: Division, region: int, most: int, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Bridges to a Gaussian fitted to half of the region's draws; reusing those would bias the mass."""
     points = division.points(region)
     fitting = np.arange(len(points)) * 8 // len(points) % 2 == 0
     shape = division.regions[region].shape.refitted(points[fitting])
-    draws = points[~fitting][:: 1 + (~fitting).sum() // (_BRIDGE_DRAWS + 1)]
+    draws = points[~fitting][:: 1 + (~fitting).sum() // (most + 1)]
     proposals = shape.colour(rng.standard_normal(draws.shape))
     placed = _place(density, division.regions, density.values(proposals))
     one_turn = (np.abs(proposals - shape.centre)[:, shape.angles] <= np.pi).all(axis=1)

@@ -20,6 +20,7 @@ from hmmc.fitting.summary import means, summarise
 
 _TOLERATED_DIVERGENCES = 0.001  # as a share of the iterations
 _TOLERATED_WEIGHT_ERROR = 0.025
+_ASTRAY = 1.1  # an R-hat at which a chain may have begun far from the mass
 _FEW_ROWS = 2000
 _USUAL_DRAWS = 4000  # in all chains; what is asked of fewer is scaled down
 
@@ -107,25 +108,22 @@ class Run:
 
     @property
     def converged(self) -> bool:
-        return self.is_enough and self._agrees
+        return self.is_enough and bool(self.table["r_hat"].max() <= BAD_R_HAT)
 
     @property
     def is_merely_short(self) -> bool:
-        """Whether its draws are sound, and only too few."""
-        return self.shortfall > 1 and self._agrees and not self.diverged and len(self.plan.sites) == 1
+        """Whether its draws are sound, and only too few. A first run that is far short needs retuning."""
+        agrees = bool(self.table["r_hat"].max() <= _ASTRAY)
+        return 1 < self.shortfall < (2 if self.plan.is_first else np.inf) and agrees and not self.diverged
 
     def longer_plan(self, thinning: int) -> Plan:
-        """The same chains, retuned and carried on until they have that many iterations for each draw."""
-        return replace(self.next_plan(thinning), kept=self._chains)
+        """The same chains, carried on until they have that many iterations for each draw."""
+        return replace(self.plan, thinning=thinning, kept=self._chains)
 
     def next_plan(self, thinning: int) -> Plan:
         """Retuned to these draws, and with smaller steps if they diverged."""
         sites = learnt_sites(self._density, self._division, self._weights, self._errors)
         return Plan(sites, thinning, self.plan.caution + self.diverged)
-
-    @property
-    def _agrees(self) -> bool:
-        return bool(self.table["r_hat"].max() <= BAD_R_HAT)
 
     @cached_property
     def _division(self) -> Division:

@@ -74,9 +74,8 @@ class _Runner:
     progress: bool
 
     def pilot(self, sampler: Sampler, plan: Plan) -> Plan:
-        """The plan with the metric, the weights and the length that a short run suggests."""
-        run = self.run("Pilot run", sampler, replace(plan, thinning=1), _PILOT)
-        return run.next_plan(plan.thinning * (2 if run.shortfall > 3 else 1))
+        """The plan with the metric and the weights that a short run suggests."""
+        return self.run("Pilot run", sampler, replace(plan, thinning=1), _PILOT).next_plan(plan.thinning)
 
     def persist(self, sampler: Sampler, plan: Plan, shape: tuple[int, int], effort: int) -> Run:
         """Runs until the diagnostics are good or the budget is spent. An unsound run is thrown away."""
@@ -88,18 +87,17 @@ class _Runner:
             affordable = min(budget // cost, most // run.plan.thinning)
             if run.is_enough or run.is_merely_short or affordable < 1:
                 break
-            # A run on the Hessian's metric says little of how long a retuned one must be.
-            longer = 1 if run.shortfall <= 1 else 2 if run.shortfall < 2.5 or run.plan.is_first else 4
-            plan = run.next_plan(run.plan.thinning * min(longer, affordable))
-            run = self.prolong(
-                sampler, self.run("Sampling again, retuned", sampler, plan, shape), budget, most
-            )
+            # Bad tuning may be all that was wrong. Otherwise the chains need far longer to agree.
+            longer = 1 if run.diverged or run.plan.is_first else min(4, affordable)
+            plan = run.next_plan(run.plan.thinning * longer)
+            again = self.run("Sampling again, retuned", sampler, plan, shape)
+            run = self.prolong(sampler, again, budget, most)
         return run
 
     def prolong(self, sampler: Sampler, run: Run, budget: int, most: int) -> Run:
         """Carries on chains that are merely short, to `budget` gradients or a thinning of `most` in all."""
         while run.is_merely_short:
-            wanted = math.ceil(run.plan.thinning * np.clip(run.shortfall, 1.5, 2))
+            wanted = math.ceil(run.plan.thinning * np.clip(run.shortfall, 1.5, 3))
             thinning = min(wanted, most, budget * run.plan.thinning // run.gradients)
             if thinning <= run.plan.thinning:
                 break
@@ -107,7 +105,7 @@ class _Runner:
         return run
 
     def run(self, title: str, sampler: Sampler, plan: Plan, shape: tuple[int, int]) -> Run:
-        launches, length = plan.launches(shape[0], self.rng), plan.length(*shape)
+        launches, length = plan.launches(self.density, shape[0], self.rng), plan.length(*shape)
         places = f" in {len(plan.sites)} modes" * (len(plan.sites) > 1)
         title = f"{title}: {len(launches)} x {length:,} draws{places}"
         with stage(title, sum(launch.warmup + length for launch in launches), self.progress) as advance:
