@@ -6,7 +6,11 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
+from scipy.optimize import minimize
+from segmentations import Stay, law, sum_over_stays
 
+import hmmc
 from hmmc.compiler.check.driver import check_text
 from hmmc.compiler.data.bind import bind
 from hmmc.fitting.optimize import optimize
@@ -115,6 +119,40 @@ def test_a_spread_that_is_kept_from_zero_is_no_collapse():
     found = fit(GAUSSIAN.replace("(0.1)", "(0.1, bounds = list(0.001, NULL))"), y=APART * PATH)
     spread = found.parameters["sigma[1]"]
     assert (spread.estimate, spread.status) == (pytest.approx(0.001), "boundary")
+
+
+def test_a_bounded_spread_is_found_on_ties_that_are_scattered_within_a_cluster():
+    y = 4.0 * PATH + NOISE[0]
+    y[::4] = 0.5
+    found = fit(GAUSSIAN.replace("(0.1)", "(0.1, bounds = list(0.001, NULL))"), y=y).summary()["estimate"]
+    expected = [0.5, 0.001, y[y != 0.5].mean(), y[y != 0.5].std()]
+    np.testing.assert_allclose(found[["mu[1]", "sigma[1]", "mu[2]", "sigma[2]"]], expected, rtol=0.01)
+
+
+def test_a_semi_markov_maximum_is_that_of_a_sum_over_all_stays():
+    rng = np.random.default_rng(0)
+    y = rng.normal(2.0 * np.repeat(np.tile([0, 1], 8), 1 + rng.poisson(np.tile([6, 3], 8))))
+
+    def log_likelihood(x):
+        stays = [[Stay(law(stats.poisson(rate))) for rate in x[4:]]] * len(y)
+        switch = np.array([[-np.inf, 0], [0, -np.inf]])
+        moves = np.broadcast_to(switch[..., None], (2, 2, len(y)))
+        return sum_over_stays(stats.norm.logpdf(y, x[:2, None], x[2:4, None]), switch[1], moves, stays)
+
+    exact = minimize(lambda x: -log_likelihood(x), [0, 2, 1, 1, 6, 3], bounds=[(-9, 9)] * 2 + [(0.1, 20)] * 4)
+    found = fit("hmm(2, 1, Gaussian(Gaussian(0, 9), Exponential(1)), duration = Poisson(Gamma(2, 1)))", y=y)
+    names = [f"{name}[{k}]" for name in ("mu", "sigma", "duration.lambda") for k in (1, 2)]
+    assert found.log_likelihood == pytest.approx(-exact.fun, abs=1e-4)
+    np.testing.assert_allclose(found.summary()["estimate"][names], exact.x, atol=2e-3)
+    assert found.free_parameters == 7 and found.warnings == ()
+
+
+def test_bic_counts_a_row_with_only_a_known_state_as_compare_does():
+    model = hmmc.parse('hmm(2, 1, Poisson(Gamma(2, 0.5)), known = "seen")')
+    y, seen = [9, 7, None, 1, 0, None, 1, 8], [1, 1, 1, 2, None, None, 2, 1]
+    found = model.optimize(pd.DataFrame({"y": y, "seen": seen}), mle=True)
+    assert found.result.bic == pytest.approx(5 * math.log(7) - 2 * found.result.log_likelihood)
+    np.testing.assert_allclose(hmmc.compare(found, found)["bic"], found.result.bic)
 
 
 def test_data_with_no_regular_optimum_are_refused():

@@ -39,6 +39,24 @@ def test_plain_parameters_take_the_moments_and_frequencies_of_the_path():
     np.testing.assert_allclose(np.diag(found["transition"]), [29 / 30, 9 / 10], atol=0.01)
 
 
+def test_a_rare_move_is_confined_to_each_end_of_a_covariate_in_turn():
+    text = """g[move] ~ Gaussian(0, 1)
+              h[move] ~ Gaussian(0, 1)
+              hmm(3, 1, Poisson(Gamma(1, 1)), covariates = c("x"),
+                  transition = TransitionLogit(g[move] + h[move] * x))"""
+    x = np.random.default_rng(0).normal(500, 20, 600)
+    model, data = bound(text, y=np.ones(len(x)), x=x)
+    starter, path = Starter(model, data, prior=False), np.tile([0, 1, 0, 2, 1, 2], 100)
+    path[12:] = np.tile([0, 1, 0, 2], 147)  # the moves 2>3 and 3>2 are now made only twice
+    values = starter.values(path)
+    before, *after = (
+        v["g"][:, None] + v["h"][:, None] * x for v in (values, *starter.separated(values, path))
+    )
+    for odds, (move, side) in zip(after, itertools.product([3, 5], [-1, 1]), strict=True):
+        np.testing.assert_allclose(np.delete(odds, move, 0), np.delete(before, move, 0), atol=1e-4)
+        assert odds[move, np.argmax(side * x)] > 0 and np.quantile(odds[move], 0.8) < -5
+
+
 @pytest.mark.parametrize(("centre", "unit"), [(0, 1), (0, 1e-6), (2000, 1), (5e6, 1e3)])
 def test_a_regression_is_least_squares_whatever_the_units_of_its_covariate(centre, unit):
     rng = np.random.default_rng(1)

@@ -10,7 +10,7 @@ from scipy import special, stats
 from hmmc.backends.numpyro.density import LogDensity
 from hmmc.compiler.check.driver import check_text
 from hmmc.compiler.data.bind import bind
-from hmmc.fitting import sample
+from hmmc.fitting import run
 from hmmc.fitting.advice import advise
 from hmmc.fitting.bridge import bridge
 from hmmc.fitting.sample import sample_posterior
@@ -97,6 +97,19 @@ def test_modes_are_weighted_as_enumeration_weighs_them(backend):
     assert "Means by mode" in as_text(posterior, table)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_chains_that_are_merely_short_are_carried_on(backend, monkeypatch, capsys):
+    monkeypatch.setattr(run, "GOOD_ESS", 3200)
+    y, priors = [-5.2, -4.1, -5.5, 4.8, 6.1, 5.3, -4.6, 5.0, 4.4, 5.6], ([-1, 1], [4, 5])
+    chances, means = exact_paths(y, *priors, sd=1)
+    posterior, table = fit(unit_gaussians(*priors), y, backend=backend, progress=True)
+    stages = capsys.readouterr().err
+    assert "Sampling further" in stages and "Sampling again" not in stages
+    assert posterior.converged and posterior.values["mu"].shape == (4, 1000, 2)
+    assert table[["ess_bulk", "ess_tail"]].min(axis=None) >= 3200
+    assert_means(table, {f"mu[{k + 1}]": chances @ means[:, k] for k in range(2)})
+
+
 @pytest.mark.parametrize("gap", [1.5, 2.5, 3.5])
 def test_modes_that_chains_cross_between_are_not_counted_twice(gap):
     y = gap / 2 * np.array([-1, -1, -1, 1, 1, 1, -1, 1, 1, 1]) + np.linspace(-0.3, 0.3, 10)
@@ -162,6 +175,39 @@ def test_states_that_overlap_converge_and_are_pointed_out():
     assert any("may need fewer states" in warning for warning in posterior.warnings)
 
 
+def importance_sample(y, count=200_000):
+    """Weighted draws of the means and spreads of `GAUSSIAN`, half of them proposed near standard noise."""
+    rng, shape = np.random.default_rng(0), (2, count)
+    weights, draws = np.ones(count), []
+    for prior, near in (stats.norm(0, 10), stats.norm(0, 0.5)), (stats.expon(), stats.gamma(20, scale=0.05)):
+        x = np.where(rng.random(shape) < 0.5, *(law.rvs(shape, rng) for law in (prior, near)))
+        weights *= np.prod(prior.pdf(x) / (prior.pdf(x) + near.pdf(x)), axis=0)
+        draws.append(x)
+    (mu, sigma), (first, *into_first) = draws, rng.random((3, count))
+    for value in y:
+        joint = np.array([first, 1 - first]) * np.exp(-(((value - mu) / sigma) ** 2) / 2) / sigma + 1e-300
+        weights *= joint.sum(axis=0)
+        first = (joint * into_first).sum(axis=0) / joint.sum(axis=0)
+    return weights / weights.sum(), mu.T, sigma.T
+
+
+def test_two_states_for_pure_noise_converge_to_the_right_posterior():
+    """The spare state overlaps the other, hugs a few rows, or holds none and roams its prior."""
+
+    def events(mu, sigma):
+        furthest, narrowest = np.abs(mu).max(axis=-1).ravel(), sigma.min(axis=-1).ravel()
+        return np.array([furthest < 0.7, furthest > 3, narrowest < 0.3])
+
+    weights, *draws = importance_sample(regimes(0))
+    exact = events(*draws) @ weights
+    posterior, table = fit(GAUSSIAN, regimes(0))
+    found = events(posterior.values["mu"], posterior.values["sigma"]).mean(axis=1)
+    variance = exact * (1 - exact) * (weights @ weights + 1 / table["ess_tail"].min())
+    assert (np.abs(found - exact) < 3 * np.sqrt(variance)).all() and exact.min() > 0.05
+    assert posterior.converged and table["r_hat"].max() <= 1.01
+    assert any("may need fewer states" in warning for warning in posterior.warnings)
+
+
 def test_a_spare_state_is_named():
     posterior, _ = fit(unit_gaussians([0, 50], [1, 1]), regimes(0), draws=200)
     assert any("Almost no row is in state 2" in warning for warning in posterior.warnings)
@@ -173,14 +219,19 @@ def test_a_collapse_on_ties_is_refused():
         fit(GAUSSIAN, y, draws=100)
 
 
-def test_a_higher_mode_that_has_collapsed_is_left_out_and_named(monkeypatch):
-    def with_collapse(density, seed):
-        best, *_ = find_modes(density, seed)
-        return [best, replace(best, log_density=1e3, log_mass=1e3, problem="It collapses.", collapsed=True)]
+@pytest.mark.parametrize("tie", [-6.5, -3, 1.5, 9])
+def test_a_collapse_beside_two_clusters_is_left_out_and_named(tie):
+    y = regimes(-6)
+    y[40:60] = tie
+    posterior, table = fit(GAUSSIAN, y, draws=100)
+    assert "left out of the sampling" in posterior.warnings[0]
+    assert f"the 20 rows where `y` is {tie}" in posterior.warnings[0]
+    assert table["q05"][["sigma[1]", "sigma[2]"]].min() > 0.3
 
-    monkeypatch.setattr(sample, "find_modes", with_collapse)
-    posterior, _ = fit(GAUSSIAN, regimes(-6), draws=100)
-    assert "left out of the sampling. It collapses." in posterior.warnings[0]
+
+def test_rounding_is_no_collapse():
+    posterior, _ = fit(GAUSSIAN, regimes(-6).round(1))
+    assert posterior.converged and not posterior.warnings
 
 
 def test_advice_on_chains_that_went_wrong():
