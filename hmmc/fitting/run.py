@@ -1,5 +1,6 @@
 """One run of chains: its draws are combined over modes, thinned, relabelled and judged."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +20,7 @@ from hmmc.fitting.summary import means, summarise
 
 _TOLERATED_DIVERGENCES = 0.001  # as a share of the iterations
 _TOLERATED_WEIGHT_ERROR = 0.025
+_ASTRAY = 1.1  # an R-hat at which a chain may have begun far from the mass
 _FEW_ROWS = 2000
 _USUAL_DRAWS = 4000  # in all chains; what is asked of fewer is scaled down
 
@@ -34,6 +36,7 @@ class Run:
         shape: tuple[int, int],
         rng: np.random.Generator,
     ) -> None:
+        chains = _joined(plan.kept, chains) if plan.kept else chains
         self._density, self.plan, self._chains = density, plan, chains
         self._pooled = flatten(density.model, chains.values)
         regions = [site.region for site in plan.sites]
@@ -107,6 +110,16 @@ class Run:
     def converged(self) -> bool:
         return self.is_enough and bool(self.table["r_hat"].max() <= BAD_R_HAT)
 
+    @property
+    def is_merely_short(self) -> bool:
+        """Whether its draws are sound, and only too few. A first run that is far short needs retuning."""
+        agrees = bool(self.table["r_hat"].max() <= _ASTRAY)
+        return 1 < self.shortfall < (2 if self.plan.is_first else np.inf) and agrees and not self.diverged
+
+    def longer_plan(self, thinning: int) -> Plan:
+        """The same chains, carried on until they have that many iterations for each draw."""
+        return replace(self.plan, thinning=thinning, kept=self._chains)
+
     def next_plan(self, thinning: int) -> Plan:
         """Retuned to these draws, and with smaller steps if they diverged."""
         sites = learnt_sites(self._density, self._division, self._weights, self._errors)
@@ -116,6 +129,13 @@ class Run:
     def _division(self) -> Division:
         regions = [site.region for site in self.plan.sites]
         return divide(self._density, regions, self._pooled, len(self._chains.stats["diverging"]))
+
+
+def _joined(earlier: Chains, later: Chains) -> Chains:
+    def join(first: dict[str, NDArray[Any]], second: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        return {name: np.concatenate([array, second[name]], axis=1) for name, array in first.items()}
+
+    return Chains(join(earlier.values, later.values), join(earlier.stats, later.stats))
 
 
 def allot(weights: NDArray[Any], shape: tuple[int, int], rng: np.random.Generator) -> NDArray[Any]:

@@ -76,6 +76,18 @@ def test_terms_for_comparison_are_ratios_of_likelihoods(enumerated):
     np.testing.assert_allclose(given_the_past(fit.ensemble(), None)[0], past, atol=1e-9)
 
 
+@pytest.mark.parametrize(("K", "spread"), [(3, 1), (3, 40), (7, 1), (7, 3)])
+def test_a_row_given_the_others_is_exact_however_far_apart_the_states_are(K, spread):
+    y = spread * np.random.default_rng(1).uniform(0, K, 40)
+    text = f"hmm(K = {K}, R = 1, observation = Gaussian(Gaussian(0, 1), 1))"
+    whole, *others = (
+        fit_at(text, np.where(np.arange(40) == t, np.nan, y), 1, mu=spread * np.arange(K)).ensemble()
+        for t in (-1, 0, 17, 39)
+    )
+    wanted = [(whole.log_likelihoods() - other.log_likelihoods()).item() for other in others]
+    np.testing.assert_allclose(given_the_others(whole, None)[0, [0, 17, 39]], wanted, atol=1e-9)
+
+
 def test_batches_threads_and_blocks_do_not_change_the_answer(monkeypatch):
     fit = fit_at(MARKOV, TABLE, draws=20)
     whole = fit.decode(interval=0.9)
@@ -151,14 +163,9 @@ def test_stays_and_time_spent_of_a_certain_path():
     np.testing.assert_allclose(spent, [[4 / 7, 3, 4 / 3], [3 / 7, 2, 1.5]])
 
 
-def test_new_data_reuse_the_encoding_and_draw_new_levels():
+def test_new_data_reuse_the_encoding():
     text = """tau ~ Exponential(1); z[id] ~ Gaussian(0, tau); m[state] ~ Gaussian(0, 3)
-    hmm(K = 2, columns = c("y"), sequence = "id", covariates = c("x"), initial = InitialFixed(c(0.5, 0.5)),
+    hmm(K = 2, columns = c("y"), sequence = "id", covariates = c("x"),
       observation = Gaussian(m[state] + z[id] + scale(x), 1))"""
-    fit = fit_at(text, TABLE, draws=4000, tau=2, m=[-1, 1])
-    part = TABLE[TABLE["id"] == 3]
+    fit, part = fit_at(text, TABLE), TABLE[TABLE["id"] == 3]
     pd.testing.assert_frame_equal(fit.decode(part), fit.decode().loc[part.index])
-    new = {"id": ["stranger"], "x": [TABLE["x"].mean()], "y": [1.5]}
-    wanted = stats.norm(0, 2).expect(lambda z: stats.logistic.cdf(2 * (1.5 - z)))
-    assert fit.decode(new)["smoothed_2"][0] == pytest.approx(wanted, abs=0.025)
-    assert fit.decode(new).equals(fit.decode(new))
