@@ -11,6 +11,7 @@ from hmmc.backends.numba.jit import run
 from hmmc.backends.numba.layout import LANES, PADDING, from_lanes, roles, sequence_numbers, to_lanes
 
 _FILTER_TOLERANCE = 1e-12
+_LEAST_MOVE, _LEAST_STATE = 1e-30, 1e-100  # probabilities above which a smoothed one has all its digits
 
 
 class _Lanes(NamedTuple):
@@ -89,6 +90,9 @@ def predict(chain: Chain) -> NDArray[Any]:
 
 
 def leave_one_out(chain: Chain) -> NDArray[Any]:
+    if chain.transition.min() > _LEAST_MOVE and (weights := smooth(chain).smoothed).min() > _LEAST_STATE:
+        weights *= np.exp(chain.log_density.min(axis=0) - chain.log_density)  # spares a pass in logarithms
+        return weights / weights.sum(axis=0)
     return _log_smoothing(chain, _log_filter(chain).predicted)
 
 

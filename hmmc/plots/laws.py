@@ -21,6 +21,7 @@ from hmmc.plots.bins import Bins
 from hmmc.plots.style import INK, MOST_PANELS, Picture, panels, plain, state_colours, state_legend, state_name
 
 _SAMPLED_ROWS = 300  # over which a law that follows covariates is averaged
+_OF_THE_CHAIN = ("transition", "stationary")
 _HISTOGRAM = "#d9d9d9"
 
 
@@ -39,9 +40,9 @@ def densities(fit: Fit) -> Picture:
         middles, mark = (grid[1:] + grid[:-1]) / 2, "o" if bins.counts and len(grid) < 40 else ""
         for curve, colour in zip(curves, state_colours(model.K), strict=True):
             panel.plot(middles, curve, color=colour, marker=mark, markersize=4)
-        panel.plot(middles, curves.sum(0), color=INK, linestyle="--", linewidth=1)
+        total = panel.plot(middles, curves.sum(0), "--", color=INK, linewidth=1, label="all states")
         bins.label(panel)
-    state_legend(figure, model)
+    state_legend(figure, model, *total)
     return figure
 
 
@@ -141,7 +142,7 @@ def effects(
     """What `predict` gives, along the first covariate of `at` or else along each numeric one in turn."""
     model = fit.model.ir
     if at is None:
-        relevant = model.transition_features if what in ("transition", "stationary") else model.features
+        relevant = model.transition_features if what in _OF_THE_CHAIN else model.features
         cases = [{name: grid} for name, grid in numeric_covariates(fit.data, relevant).items()]
     else:
         cases = [dict(at)]
@@ -161,6 +162,7 @@ def effects(
             panel.plot(x, line["mean"], color=colour, marker="o" if len(line) < 10 else "")
             panel.fill_between(x, *(line[end] for end in ends), color=colour, alpha=0.25, linewidth=0)
         panel.set(xlabel=plain(name), title=title)
+    axes[0].set_ylabel("probability" if what in _OF_THE_CHAIN else plain(what))
     state_legend(figure, model)
     return figure
 

@@ -117,7 +117,7 @@ def states(fit: Fit, *, data: Any = None, sequence: Any = None) -> Picture:
             panel.set_yticks(range(1, len(texts) + 1), map(plain, texts))
         panel.set_ylabel(plain(name))
     line.label(axes)
-    state_legend(figure, model, _SHADE)
+    state_legend(figure, model, alpha=_SHADE)
     return figure
 
 

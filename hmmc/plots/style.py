@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -62,8 +63,9 @@ def panels(count: int, columns: int, height: float, **shared: Any) -> tuple[Pict
     return figure, axes[:shown]
 
 
-def state_legend(figure: Figure, model: Model, alpha: float = 1) -> None:
+def state_legend(figure: Figure, model: Model, *others: Artist, alpha: float = 1) -> None:
     if model.K <= 2 * MOST_PANELS:
         patches = [Patch(color=colour, alpha=alpha, linewidth=0) for colour in state_colours(model.K)]
-        names = [state_name(model, k) for k in range(model.K)]
-        figure.legend(patches, names, loc="outside lower center", ncols=min(model.K, 6), frameon=False)
+        names = [*(state_name(model, k) for k in range(model.K)), *(str(a.get_label()) for a in others)]
+        columns = min(len(names), 6)
+        figure.legend([*patches, *others], names, loc="outside lower center", ncols=columns, frameon=False)

@@ -175,7 +175,8 @@ def _refit(name: str, fit: Fit, data: Data) -> Ensemble:
 
     old = fit.result
     assert isinstance(old, Posterior)
-    _log.warning("note: sampling `%s` again, without its later rows.", name)
+    kept = np.any(list(data.scored.values()), axis=0).sum()
+    _log.warning("note: sampling `%s` again, on its first %d observed rows.", name, kept)
     chains, draws = old.stats["diverging"].shape
     new = sample_posterior(
         fit.model.ir, data, backend=old.backend, chains=chains, draws=draws, seed=old.seed, progress=False

@@ -9,27 +9,15 @@ from hmmc.backends.numba import recursions
 from hmmc.backends.numba.chain import Chain
 from hmmc.compiler.data.bound import Data
 
-_LEAST_MOVE, _LEAST_STATE = 1e-30, 1e-100  # probabilities above which a smoothed one has all its digits
-
 
 def given_the_others(batch: Ensemble, rest: Data | None) -> Array:
     """(draws, T): each row's log probability given all other rows. `rest` is as in `Common`."""
-    return _terms(_leave_one_out, batch, rest)[1]
+    return _terms(recursions.leave_one_out, batch, rest)[1]
 
 
 def given_the_past(batch: Ensemble, rest: Data | None) -> Array:
     """(2, draws, T): given the earlier rows, that of all that a row holds, and that of its common part."""
     return _terms(recursions.predict, batch, rest)
-
-
-def _leave_one_out(chain: Chain) -> Array:
-    """Dividing a row's own density out of its smoothed probabilities spares a pass in logarithms."""
-    if chain.stays is None and chain.transition.min() > _LEAST_MOVE:
-        weights = recursions.smooth(chain).smoothed
-        if weights.min() > _LEAST_STATE:
-            weights *= np.exp(chain.log_density.min(0) - chain.log_density)
-            return weights / weights.sum(0)
-    return recursions.leave_one_out(chain)
 
 
 def _terms(recursion: Callable[[Chain], Array], batch: Ensemble, rest: Data | None) -> Array:
