@@ -87,11 +87,12 @@ def wrap_angles(draft: Draft) -> None:
     for array in list(draft.arrays.values()):
         if not isinstance(array, Parameter) or array.name not in draft.named or array.space != "real":
             continue
+        if array.event or array.ordered or not uses[array.ident]:
+            continue
         periodic = [priors.on_circle(prior) for prior in array.priors if isinstance(prior, Density)]
         # A prior on the whole line keeps it: `m ~ Gaussian(3, 1)` is then a wrapped normal.
         bounded = all(prior and not prior.is_cut for prior in periodic)
-        found = uses[array.ident]
-        if bounded and not array.ordered and found and all(_is_periodic(*use) for use in found):
+        if bounded and all(_is_periodic(*use) for use in uses[array.ident]):
             draft.add(replace(array, space="circle", priors=tuple(filter(None, periodic))))
 
 

@@ -71,6 +71,11 @@ def test_bounds_from_zero_to_two_pi_span_the_circle(prior, expected):
     assert log_prior(text, mu=[-2.0]) == pytest.approx(expected)
 
 
+def test_a_named_vector_of_angles_stays_on_the_line():
+    text = "m ~ MVGaussian(c(0, 1), diag(2))\nhmm(2, 1, VonMises(m[1], 1) + VonMises(m[2], 1))"
+    assert hmmc.parse(text).ir.parameters[0].space == "real"
+
+
 def test_named_matrices_fill_the_slots_of_a_multivariate_density():
     y, matrix, factor = [[0.3, -1.0]], np.array([[2, 0.5], [0.5, 1]]), np.array([[1, 0], [0.6, 0.8]])
     scaled = hmmc.parse("S ~ Wishart(3, diag(2)); k ~ Gamma(2, 2)\nhmm(1, 2, MVGaussian(0, k * S))")
