@@ -18,6 +18,7 @@ from hmmc.compiler.symbols import Expr, Ref, refs_in
 # Polynomial algebra takes exponential time, so it is tried on small expressions only.
 _MAX_UNKNOWNS = 8
 _MAX_DEGREE = 12
+_MAX_WHOLE = 10**60  # of a coefficient's numerator and denominator
 _MAX_EXPANDED_TERMS = 3_000
 
 
@@ -110,6 +111,8 @@ def _over_positives(draft: Draft, unknown: Expr) -> Expr:
 
 
 def _is_small(expr: Expr) -> bool:
+    if any(max(abs(number.p), number.q) > _MAX_WHOLE for number in expr.atoms(sympy.Rational)):
+        return False
     if any(power.exp.is_Integer and abs(power.exp) > _MAX_DEGREE for power in expr.atoms(sympy.Pow)):
         return False
     return all(_expanded_terms(part) <= _MAX_EXPANDED_TERMS for part in expr.as_numer_denom())

@@ -65,6 +65,7 @@ FAR_PAST = {
     "hmm(1e6, 1e6, Poisson(1))": "`K` must be",
     mean("diag(40000)"): "40,000 entries",
     mean("((((3 * a)^60)^60)^60)^1e9"): "no finite value",
+    "b ~ Gaussian(0, 1); s ~ Gamma(2, 1)\n" + mean("Uniform(sin(s), a * b * (1e-320 - b))"): "0 or more",
     chained("<- 1", "c({0}, {0})", 99) + MODEL: "40,000 entries",
     chained("<- Poisson(1)", "{0} + {0}", 99) + MODEL: "40,000 entries",
     chained("~ Beta(1, 1)", "{0} * sin({0})", 99) + MODEL: "2,000 terms",
