@@ -107,10 +107,11 @@ class Race:
         return climber, units
 
     def _record(self, peak: Peak) -> None:
-        """Collapses onto the same rows are one, however far each has gone."""
+        """Collapses onto the same rows are one, which stands at the furthest that any has gone."""
         for i, old in enumerate(self.peaks):
             if peak.collapsed and old.problem == peak.problem:
-                self.peaks[i] = replace(old, found=old.found + 1)
+                furthest = max(old, peak, key=lambda each: each.log_density)
+                self.peaks[i] = replace(furthest, found=old.found + 1)
                 return
         self.peaks.append(peak)
 

@@ -45,14 +45,13 @@ class Run:
         if len(regions) > 1:
             regions, homes = list(self._division.regions), self._division.homes
             self._weights, self._errors = weigh(density, self._division, rng)
-        self._heaviest = np.argsort(-self._weights, kind="stable")
-        modes = allot(self._weights[self._heaviest], shape, rng)
-        sources, diverging = _select(
-            self._heaviest.argsort()[homes], modes, chains.stats["diverging"].ravel()
-        )
+        heaviest = np.argsort(-self._weights, kind="stable")
+        ranks = allot(self._weights[heaviest], shape, rng)
+        sources, diverging = _select(homes, heaviest[ranks], chains.stats["diverging"].ravel())
+        self._drawn = heaviest[np.unique(ranks)]  # the regions that have a draw, heaviest first
         self.stats = {name: stat.ravel()[sources] for name, stat in chains.stats.items()}
-        self.stats |= {"diverging": diverging, "mode": modes}
-        peak = regions[self._heaviest[0]].peak
+        self.stats |= {"diverging": diverging, "mode": np.searchsorted(np.unique(ranks), ranks)}
+        peak = regions[heaviest[0]].peak
         self.values, self.peak = relabel(density.model, density.data, take(self._pooled, sources), peak)
 
     @cached_property
@@ -63,18 +62,14 @@ class Run:
 
     @property
     def modes(self) -> tuple[WeightedMode, ...]:
-        """Those that have at least one draw."""
+        model, encoding = self._density.model, self._density.data.encoding
         return tuple(
             WeightedMode(
-                float(self._weights[self._heaviest[mode]]),
-                float(self._errors[self._heaviest[mode]]),
-                means(
-                    self._density.model,
-                    self._density.data.encoding,
-                    take(self.values, self.stats["mode"] == mode),
-                ),
+                float(self._weights[region]),
+                float(self._errors[region]),
+                means(model, encoding, take(self.values, self.stats["mode"] == mode)),
             )
-            for mode in np.unique(self.stats["mode"])
+            for mode, region in enumerate(self._drawn)
         )
 
     @property

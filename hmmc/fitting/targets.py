@@ -17,7 +17,7 @@ from hmmc.fitting.partitions import Path
 _MOST_ROWS = 5000  # of one state; more would not improve a start
 _MOST_CASES = 200  # of a move or a first row, where the same is wanted in all
 _RARE = 10  # times that a move is made
-_STEEP = 10.0  # log odds for each standard deviation of a covariate
+_STEEP = 50.0  # log odds for each standard deviation of a covariate
 
 
 @dataclass(frozen=True, eq=False)
