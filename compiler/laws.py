@@ -33,18 +33,6 @@ def emission_moments(reader: Reader, position: int, values: Arrays, arrays: Arra
     return mean, variance
 
 
-def emission_cdf(reader: Reader, position: int, y: Array, values: Arrays, arrays: Arrays) -> Array:
-    """The probability of at most `y`, which is (rows, columns)."""
-    states = [
-        [
-            np.exp(reader.at(formula.log_cdf, marginal, y[..., j], values, columns))
-            for j, (marginal, columns) in enumerate(marginals)
-        ]
-        for marginals in _marginals(reader, position, values, arrays)
-    ]
-    return _joined(reader, states)
-
-
 def column_at(reader: Reader, column: Column, tail: Tail, y: Array, values: Arrays, arrays: Arrays) -> Array:
     """(batch..., K, rows): a tail of one observed column's marginal law at `y`, which is (rows,)."""
     position, emission = next((i, e) for i, e in enumerate(reader.model.emissions) if column in e.columns)

@@ -217,10 +217,8 @@ def _check_matrix(draft: Draft, slot: Slot, rows: Arg, span: Span | None) -> Non
 
 
 def is_correlation_factor(matrices: NDArray[Any]) -> bool:
-    lengths, diagonal = np.linalg.norm(matrices, axis=-1), np.linalg.diagonal(matrices)
-    return (
-        not np.triu(matrices, 1).any() and (diagonal > 0).all() and np.allclose(lengths, 1, 0, SUM_TOLERANCE)
-    )
+    unit_rows = np.allclose(np.linalg.norm(matrices, axis=-1), 1, 0, SUM_TOLERANCE)
+    return bool(unit_rows and not np.triu(matrices, 1).any() and (np.linalg.diagonal(matrices) > 0).all())
 
 
 def _is_scaled_covariance(draft: Draft, slot: Slot, rows: Arg) -> bool:

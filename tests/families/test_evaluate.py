@@ -13,7 +13,7 @@ from family_cases import CASES, COVARIANCE, MEAN, MULTIVARIATE
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from hmmc.compiler import laws
+from hmmc.compiler import formula, laws
 from hmmc.compiler.check.driver import check_text
 from hmmc.compiler.data.bind import bind
 from hmmc.compiler.equilibrium import equilibrium
@@ -80,7 +80,9 @@ def test_marginal_laws(case):
     mean, variance = laws.emission_moments(evaluator, 0, {}, {})
     assert_allclose(mean[0, 0], draws.mean(0), rtol=0.05)
     assert_allclose(variance[0, 0], draws.var(0), rtol=0.05)
-    assert_allclose(laws.emission_cdf(evaluator, 0, y, {}, {})[0], (draws[:, None] <= y).mean(0), atol=0.01)
+    for j, column in enumerate(evaluator.model.observed):
+        log_cdf = laws.column_at(evaluator, column, formula.log_cdf, y[:, j], {}, {})[0]
+        assert_allclose(np.exp(log_cdf), (draws[:, j, None] <= y[:, j]).mean(0), atol=0.01)
 
 
 REGRESSION = """
