@@ -19,10 +19,11 @@ from hmmc.compiler.symbols import STATE, Arg, Ref, columns_in, map_scalars, refs
 from hmmc.grammar.diagnostics import HmmcError
 
 
-def fix(model: Model, given: Mapping[str, Any]) -> Model:
+def fix(model: Model, given: Mapping[str, Any], *, saved: bool = False) -> Model:
     """`given` maps the names of entries, such as `mu[1]`, to numbers, or those of arrays to arrays.
 
     Derived quantities in it are passed over, so that a column of a summary can be given as it is.
+    The values of a `saved` fit are read as they were when it was made: see `as_array`.
     """
     found: dict[str, Entries] = defaultdict(dict, {p.ident: {} for p in model.parameters if _is_one(p)})
     for name, value in given.items():
@@ -30,7 +31,7 @@ def fix(model: Model, given: Mapping[str, Any]) -> Model:
             parameter, entries = read_entries(model, name, value)
             found[parameter.ident] |= entries
     for ident in [parameter.ident for parameter in model.parameters if parameter.ident in found]:
-        model = _hold(model, next(p for p in model.parameters if p.ident == ident), found[ident])
+        model = _hold(model, next(p for p in model.parameters if p.ident == ident), found[ident], saved)
     _check_arguments(model)
     return model
 
@@ -41,8 +42,8 @@ def _is_one(parameter: Parameter) -> bool:
     return single and all(axis.kind != "level" for axis in parameter.axes)
 
 
-def _hold(model: Model, parameter: Parameter, entries: Entries) -> Model:
-    labelled, array = as_array(model, parameter, entries)
+def _hold(model: Model, parameter: Parameter, entries: Entries, saved: bool) -> Model:
+    labelled, array = as_array(model, parameter, entries, saved)
     if np.isnan(array).any():
         if _can_split(model, parameter, array):
             return _hold_some_states(model, parameter, array)

@@ -56,8 +56,14 @@ def _label(axis: Axis, written: str) -> str:
     return by_number.get(written, written)
 
 
-def as_array(model: Model, parameter: Parameter, entries: Entries) -> tuple[tuple[Axis, ...], NDArray[Any]]:
-    """The labelled axes and the checked values, with NaN for those that are neither given nor implied."""
+def as_array(
+    model: Model, parameter: Parameter, entries: Entries, saved: bool
+) -> tuple[tuple[Axis, ...], NDArray[Any]]:
+    """The labelled axes and the checked values, with NaN for those that are neither given nor implied.
+
+    A `saved` fit of format 1 may hold values out of order, or part of a vector of probabilities, which was
+    then left free.
+    """
     axes = tuple(
         _labelled(model, axis, {labels[i] for labels in entries})
         for i, axis in enumerate(parameter.axes + parameter.event)
@@ -68,10 +74,11 @@ def as_array(model: Model, parameter: Parameter, entries: Entries) -> tuple[tupl
         array[tuple(known[label] for known, label in zip(positions, labels, strict=True))] = value
     array = _completed(parameter, array)
     if parameter.space == "simplex":
+        array[saved & np.isnan(array).any(axis=-1)] = np.nan
         return axes, _probabilities(parameter, array)
-    if parameter.space == "real":
+    if parameter.space == "real" and not saved:
         _check_ranges(model, parameter, array)
-    elif parameter.space != "circle":
+    elif parameter.space not in ("real", "circle"):
         _check_matrices(parameter, array[~np.isnan(array).any(axis=(-2, -1))])
     return axes, array
 

@@ -25,7 +25,7 @@ _STRAY_HINTS = {
     "\u2212\u2013\u2014": "This is a typographic dash. Type a plain `-`.",
     "\"'`": "This quote is never closed on its line.",
     "&|!": 'Multiply comparisons for "and", and write `1 - (a == b)` for "not".',
-    "%${}@": "A model file holds only a small part of R: constants, densities and expressions.",
+    "%${}@": "A model file holds only a small part of R. Of a script, keep the model and what it uses.",
 }
 
 

@@ -68,12 +68,14 @@ class Model:
         origin: str = "model",
         overrides: Mapping[str, Any] | None = None,
         fixed: Mapping[str, Any] | None = None,
+        *,
+        saved: bool = False,
     ) -> None:
         self.text, self.origin = text, origin
         self._overrides, self._fixed = _plain(overrides or {}), _plain(fixed or {})
         self.ir = check_text(text, origin, self._overrides)
         if self._fixed:
-            self.ir = fix(self.ir, self._fixed)
+            self.ir = fix(self.ir, self._fixed, saved=saved)
 
     @property
     def name(self) -> str:
@@ -87,7 +89,7 @@ class Model:
 
     @classmethod
     def from_recipe(cls, recipe: Mapping[str, Any]) -> Self:
-        return cls(**recipe)
+        return cls(**recipe, saved=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_recipe, (self.recipe,)

@@ -43,9 +43,11 @@ class _Site:
         self.priors = list(self._priors_by_position()) if self.by_position else list(parameter.priors)
 
     def distribution(self) -> str:
-        if native := self._plain_native():
+        # NumPyro's LKJ refuses the correlation of a single column, which can only be 1.
+        constant = self.parameter.space == "cholesky_corr" and self.sizes[-1] == "1"
+        if not constant and (native := self._plain_native()):
             return native
-        terms, support = self._log_terms(), self._support()
+        terms, support = None if constant else self._log_terms(), self._support()
         if terms is None:
             return f"dist.ImproperUniform({support}, (), {_shape(self.sizes)})"
         return f"Prior({terms}, {support}{f', {_shape(self.sizes)}' if self.sizes else ''})"

@@ -22,7 +22,8 @@ def print_program(model: Model) -> str:
     write_priors(prior)
     result = write_likelihood(likelihood)
     arrays = write_preparation(preparation)
-    read = names_read("\n".join([result, *(line.value for line in likelihood.lines)]))
+    lines = [*likelihood.lines, *(inner for line in likelihood.lines for inner in line.body or ())]
+    read = names_read("\n".join([result, *(line.value for line in lines)]))
     functions = _template("functions").render(
         prior=prior,
         has_hyperparameters=has_hyperparameters(model),

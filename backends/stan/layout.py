@@ -40,7 +40,9 @@ def wrapped(line: str) -> list[str]:
         return textwrap.wrap(line, _WIDTH, subsequent_indent=f"{indent}// ", break_on_hyphens=False)
     lines = []
     while len(line) > _WIDTH and "//" not in line:
-        gaps = [gap.start() for gap in _GAP.finditer(line, len(indent) + 20) if gap.start() <= _WIDTH]
+        gaps = [
+            gap.start() for gap in _GAP.finditer(line, len(indent) + 20, _WIDTH + 5) if gap.start() <= _WIDTH
+        ]
         if not gaps:
             break
         cut = min(gaps, key=lambda gap: (_depth(line[:gap]), line[gap + 1] in "*/", -gap))

@@ -109,7 +109,8 @@ class Statements:
                 "A file holds `hmm(...)`, and lines such as `x <- 1`, `a ~ Gaussian(0, 1)` or `b := 2 * a`."
             )
             if isinstance(statement.value, tree.Call):
-                hint = suggestion(statement.value.function.text, _MODEL_CALLS) or hint
+                script = "Of an R script, keep only the model's call and what it uses."
+                hint = suggestion(statement.value.function.text, _MODEL_CALLS) or script
             elif isinstance(statement.value, tree.Signed):
                 hint = "To continue a line, end it with the operator, as in R."
             self._scope.columns_known = self._has_call

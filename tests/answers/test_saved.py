@@ -121,6 +121,16 @@ def test_a_fit_of_format_1_still_opens():
     assert fit.decode()["smoothed_high"][4] == pytest.approx(0.57595820497, abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("name", "entries", "rows_in_state_1"),
+    [("part_of_a_vector", 12, 20.3448402296), ("out_of_order", 8, 3.791507271)],
+)
+def test_fits_open_whose_fixed_values_are_now_refused(name, entries, rows_in_state_1):
+    fit = hmmc.load_fit(Path(__file__).with_name(f"format_1_{name}.nc"))
+    assert len(fit.summary()) == entries
+    assert fit.decode()["smoothed_1"].sum() == pytest.approx(rows_in_state_1, abs=1e-8)
+
+
 def test_files_that_are_not_whole_fits_get_a_clear_error(saved, tmp_path):
     content, path = saved[1].read_bytes(), tmp_path / "bad.nc"
 

@@ -1,5 +1,7 @@
 """Values and JAX gradients at extreme arguments, against 60-digit arithmetic."""
 
+from functools import cache
+
 import jax
 import jax.numpy as jnp
 import jax.scipy.special
@@ -11,6 +13,7 @@ import sympy
 from densities import at, density
 from numpy.testing import assert_allclose
 
+from hmmc.backends.numpyro import library
 from hmmc.compiler import formula, functions
 from hmmc.compiler.families.catalogue import FAMILIES
 from hmmc.compiler.numeric import ARRAY_NAMES, SPECIAL_NAMES, Library, program
@@ -230,6 +233,13 @@ def test_far_tails(function, name, y, args, exact):
     assert at(function, density(name, *args), y)[0] == pytest.approx(float(mp.log(exact())), rel=1e-10)
 
 
+@cache
+def negative_binomial_in_jax(function):
+    symbols = Y, Ref("mu"), Ref("phi")
+    run = program(function(density("NegativeBinomialLocation", *symbols[1:]), Y), library.JAX)
+    return jax.jit(lambda *values: run(dict(zip(symbols, jnp.array(values, float), strict=True)).get))
+
+
 @pytest.mark.parametrize("phi", [1e6, 2e8, 1e13, 1e17])
 @pytest.mark.parametrize(("y", "mu"), [(3, 5), (400, 5), (1, 30), (28, 30), (3, 50), (3, 500), (392, 500)])
 def test_both_tails_of_a_negative_binomial_that_is_nearly_poisson(y, mu, phi):
@@ -238,6 +248,7 @@ def test_both_tails_of_a_negative_binomial_that_is_nearly_poisson(y, mu, phi):
     above = 1 - below if below < 0.9 else summed(negative_binomial, range(y + 1, y + 30), mu, phi)
     for function, exact in ((formula.log_cdf, below), (formula.log_survival, above)):
         assert at(function, law, y)[0] == pytest.approx(float(mp.log(exact)), rel=1e-10)
+        assert negative_binomial_in_jax(function)(y, mu, phi) == pytest.approx(float(mp.log(exact)), rel=1e-9)
 
 
 @pytest.mark.parametrize("kappa", [0.0, 0.5, 17, 19, 40, 700, 1e6])

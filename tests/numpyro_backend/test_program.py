@@ -19,6 +19,7 @@ from numpyro.infer.util import potential_energy
 from numpyro_models import TABLE, TEXTS, checked
 from scipy import stats
 
+import hmmc
 from hmmc.backends.numpyro.data import program_data
 from hmmc.backends.numpyro.potential import load_module
 from hmmc.backends.numpyro.program import print_program
@@ -174,3 +175,19 @@ print(json.dumps({name: draws.tolist() for name, draws in mcmc.get_samples().ite
     assert draws["transition"][:, 0, 1].mean() == pytest.approx(2 / 5, abs=0.02)
     assert (draws["high"] > draws["low"]).all()
     assert draws["high"].mean() == pytest.approx(0.25, abs=0.04)
+
+
+def test_a_covariate_that_only_a_repeated_part_of_a_stay_reads():
+    text = """a ~ Gaussian(0, 1)
+    hmm(K = 2, R = 1, covariates = "x", observation = Gaussian(0, 1), duration = Poisson(exp(a + a * x^2)))"""
+    module, y = load_module(print_program(check_text(text))), np.array([0.3, -1.0, 2.0])
+    values = {"a": 0.2, "initial": np.array([0.5, 0.5])}
+    with jax.enable_x64(True):
+        found = module.log_likelihood(values, module.prepare({"y": y, "x": y / 2}))
+    assert found == pytest.approx(stats.norm.logpdf(y).sum())
+
+
+def test_the_correlation_of_a_single_column_is_no_parameter():
+    model = hmmc.parse("hmm(K = 1, R = 1, observation = MVGaussianCor(Gaussian(0, 1), LKJCor(2)))")
+    value, slope = model.log_density(np.array([0.5, 1.0])).value_and_grad([0.0], prior=False)
+    assert (value, *slope) == pytest.approx((stats.norm.logpdf([0.5, 1.0]).sum(), 1.5))

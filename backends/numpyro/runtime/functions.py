@@ -14,24 +14,38 @@ def log_sum_exp(*terms: Any) -> Any:
     return jnp.where(none, -jnp.inf, special.logsumexp(jnp.where(none, 0.0, stacked), axis=0))
 
 
-def beta_fraction(a: Any, b: Any, x: Any) -> Any:
-    """beta_inc by Lentz's method on its continued fraction, which is quick below the mean."""
+def log_of_beta(a: Any, b: Any) -> Any:
+    """By Stirling's series if a shape is large. JAX's own `betaln` is off by up to 1e-6."""
+    small, large = jnp.minimum(a, b), jnp.maximum(a, b)
+    series = (a + b - 0.5) * jnp.log1p(small / large) + small * (
+        jnp.log(large) - 1 - 1 / (12 * large * (a + b))
+    )
+    rising = jnp.where(large > 1e3, series, special.gammaln(a + b) - special.gammaln(large))
+    return special.gammaln(small) - rising
+
+
+def beta_fraction(a: Any, b: Any, x: Any, rest: Any) -> Any:
+    """beta_inc by Lentz's method on DiDonato and Morris's continued fraction, quick below the mean.
+
+    `rest` is 1 - x, with the digits that x lacks when it is near 1.
+    """
+    gap = a * rest - b * x + 1
 
     def unfinished(state: Any) -> Any:
-        m, _, _, _, change = state
-        return (m < 8) | (m < 10_000) & jnp.any(jnp.abs(change - 1) > 1e-15)
+        n, _, _, _, change = state
+        return (n < 8) | (n < 10_000) & jnp.any(jnp.abs(change - 1) > 1e-15)
 
-    def two_terms(state: Any) -> Any:
-        m, c, d, fraction, _ = state
-        for term in (m * (b - m) / (a + 2 * m - 1), -(a + m) * (a + b + m) / (a + 2 * m + 1)):
-            c, d = 1 + term * x / (a + 2 * m) / c, 1 / (1 + term * x / (a + 2 * m) * d)
-            fraction = fraction * c * d
-        return m + 1, c, d, fraction, c * d
+    def next_term(state: Any) -> Any:
+        n, c, d, fraction, _ = state
+        shared = n * (b - n) * x / (a + 2 * n - 1)
+        above = shared * x * (a + n - 1) * (a + b + n - 1) / (a + 2 * n - 1)
+        below = n + shared + (a + n) * (gap + n * (1 + rest)) / (a + 2 * n + 1)
+        c, d = below + above / c, 1 / (below + above * d)
+        return n + 1, c, d, fraction * c * d, c * d
 
-    d = 1 / (1 - (a + b) * x / (a + 1))
-    fraction = jax.lax.while_loop(unfinished, two_terms, (1, jnp.ones_like(d), d, d, d))[3]
-    log_beta = special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)
-    return jnp.exp(a * jnp.log(x) + b * jnp.log1p(-x) - log_beta) * fraction / a
+    first = a * gap / (a + 1)
+    fraction = jax.lax.while_loop(unfinished, next_term, (1, first, jnp.zeros_like(gap), first, first))[3]
+    return jnp.exp(-a * jnp.log1p(rest / x) - b * jnp.log1p(x / rest) - log_of_beta(a, b)) / fraction
 
 
 @jax.jit
@@ -42,7 +56,7 @@ def beta_inc_with_slopes(a: Any, b: Any, x: Any) -> tuple[Any, Any]:
 
     def shifted(by: Any) -> Any:
         p, q, u = a + by[0], b + by[1], jnp.where(inside, x, 0.5) + by[2]
-        tail = beta_fraction(jnp.where(flip, q, p), jnp.where(flip, p, q), jnp.where(flip, 1 - u, u))
+        tail = beta_fraction(*jnp.where(flip, jnp.stack([q, p, 1 - u, u]), jnp.stack([p, q, u, 1 - u])))
         value = jnp.where(inside, jnp.where(flip, 1 - tail, tail), jnp.clip(x, 0, 1))
         return value, value
 
