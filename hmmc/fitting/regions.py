@@ -27,7 +27,7 @@ from hmmc.fitting.traits import features, traits
 _FEWEST = 60  # draws; a region with fewer cannot be described, and joins its neighbours
 _STRETCH = 25  # chains cross readily between regions if most stretches this long see both
 _FREEDOM = 8  # of the Student densities that compete for a point, whose tails forgive a poor fit
-_BRIDGE_DRAWS = (500, 2000)  # in each region: at first, and if that leaves a share in doubt
+_BRIDGE_DRAWS = 500  # in each region, unless that leaves a share in doubt
 _PRECISE = 0.012  # the standard error of a share that is in no doubt
 
 
@@ -92,11 +92,14 @@ def weigh(density: LogDensity, division: Division, rng: np.random.Generator) -> 
     count = len(division.regions)
     if count == 1:
         return np.ones(1), np.zeros(1)
-    for most in _BRIDGE_DRAWS:
-        estimates = [_log_mass(density, division, region, most, rng) for region in range(count)]
-        weights, errors = shares(*np.transpose(estimates))
-        if errors.max() <= _PRECISE or np.bincount(division.homes).max() <= 2 * most:
-            break
+
+    def estimated(most: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        masses = [_log_mass(density, division, region, most, rng) for region in range(count)]
+        return shares(*np.transpose(masses))
+
+    weights, errors = estimated(_BRIDGE_DRAWS)
+    if errors.max() > _PRECISE and np.bincount(division.homes).max() > 2 * _BRIDGE_DRAWS:
+        return estimated(2 * int(_BRIDGE_DRAWS * (errors.max() / _PRECISE) ** 2))
     return weights, errors
 
 
