@@ -14,6 +14,7 @@ from hmmc.compiler.evaluate import Evaluator
 from hmmc.compiler.ir import Model
 from hmmc.fitting.convergence import BAD_R_HAT, GOOD_ESS, GOOD_R_HAT
 from hmmc.fitting.degenerate import AGAINST_COLLAPSE, collapse
+from hmmc.fitting.display import listed
 from hmmc.fitting.draws import flatten, take
 from hmmc.fitting.mode import Mode
 from hmmc.fitting.plan import MOST_MODES, promising
@@ -67,13 +68,13 @@ def _about_mixing(table: pd.DataFrame) -> Iterator[str]:
     if len(r_hat):
         verdict = "Do not trust these results" if r_hat.iloc[0] > BAD_R_HAT else "The results are rough"
         yield (
-            f"The chains disagree on {_listed(list(r_hat.index))}: R-hat reaches {r_hat.iloc[0]:.3f} and "
+            f"The chains disagree on {listed(list(r_hat.index))}: R-hat reaches {r_hat.iloc[0]:.3f} and "
             f"should be at most {GOOD_R_HAT}. {verdict}. Ask for more draws; if that does not help, try "
             "fewer states or firmer priors."
         )
     if len(few := ess[ess < GOOD_ESS]):
         yield (
-            f"The draws of {_listed(list(few.index))} are worth as few as {few.iloc[0]:.0f} independent "
+            f"The draws of {listed(list(few.index))} are worth as few as {few.iloc[0]:.0f} independent "
             f"ones, and reliable means and intervals need {GOOD_ESS}. Ask for more draws."
         )
 
@@ -139,10 +140,4 @@ def _about_states(model: Model, data: Data, posterior: Posterior) -> Iterator[st
 
 
 def _states(model: Model, states: Sequence[int] | np.ndarray) -> str:
-    return f"state{'s' * (len(states) > 1)} {_listed([model.states[k] for k in states], quote='')}"
-
-
-def _listed(names: Sequence[str], quote: str = "`") -> str:
-    shown = [f"{quote}{name}{quote}" for name in names[: 3 if len(names) > 4 else 4]]
-    shown += [f"{len(names) - 3} more"] if len(names) > 4 else []
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return f"state{'s' * (len(states) > 1)} {listed([model.states[k] for k in states], quote='')}"

@@ -15,6 +15,7 @@ from hmmc.compiler.ir import Emission, Model, Values
 from hmmc.compiler.naming import entries
 from hmmc.compiler.symbols import Column, refs_in
 from hmmc.fitting.curvature import Array, Objective
+from hmmc.fitting.display import listed
 from hmmc.fitting.impossible import shown_value
 from hmmc.fitting.ranges import Ranges
 
@@ -140,8 +141,7 @@ def unbounded(density: LogDensity, x: Array, outward: Array) -> str:
             elif abs(then[index]) > abs(now[index]) * 2:
                 names.append(f"`{name}` grows")
     names = names or [f"`{parameter.name}` nears its bound" for parameter in parameters]
-    listed = " and ".join(names[:4]) + (f" (and {len(names) - 4} more)" if len(names) > 4 else "")
-    return f"The density is unbounded: it grows without limit as {listed}."
+    return f"The density is unbounded: it grows without limit as {listed(names, quote='', most=5)}."
 
 
 def endless_direction(objective: Objective, x: Array) -> Array | None:

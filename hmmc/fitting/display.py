@@ -1,4 +1,4 @@
-"""What the text and the JSON of a posterior and of an optimum share."""
+"""What the text, the warnings and the JSON of a posterior and of an optimum share."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -13,6 +13,14 @@ def aligned(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> str:
         for row in rows
     )
     return "\n".join("  ".join(line).rstrip() for line in lines)
+
+
+def listed(names: Sequence[str], quote: str = "`", most: int = 4) -> str:
+    """As a phrase of at most so many parts, the last of which may count the rest."""
+    parts = [f"{quote}{name}{quote}" for name in names]
+    if len(parts) > most:
+        parts[most - 1 :] = [f"{len(parts) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def nulled(record: Mapping[Any, Any]) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def log_likelihood(model: Model, data: Data, values: Values, backend: str) -> fl
 
 def known_rows(data: Data) -> NDArray[Any]:
     """Whether each row rules out a state."""
-    return np.zeros(data.T, bool) if data.possible is None else ~data.possible.all(axis=0)
+    return np.zeros(data.T, bool) if data.possible is None else ~np.all(data.possible, axis=0)
 
 
 def counted_rows(data: Data, scored: Iterable[NDArray[Any]]) -> NDArray[Any]:

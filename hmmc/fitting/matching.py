@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
@@ -18,8 +17,8 @@ from hmmc.compiler.families.record import Domain
 from hmmc.compiler.ir import Values
 from hmmc.compiler.numeric import program
 from hmmc.compiler.symbols import MOVE, Expr, Ref, refs_in
+from hmmc.fitting.curvature import Array
 
-Array: TypeAlias = NDArray[Any]
 # What STATE, MOVE and each `Column` stand for in each case; one number holds for all the cases.
 Cases: TypeAlias = Mapping[Any, Any]
 

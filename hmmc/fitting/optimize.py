@@ -15,6 +15,7 @@ from hmmc.compiler.ir import Model, Values
 from hmmc.compiler.naming import entries
 from hmmc.fitting.curvature import Array
 from hmmc.fitting.degenerate import AGAINST_COLLAPSE, endless_direction, unbounded, unvisited
+from hmmc.fitting.display import listed
 from hmmc.fitting.estimates import HESSIAN_LIMIT, estimates
 from hmmc.fitting.likelihood import counted_rows
 from hmmc.fitting.optimum import Estimate, LocalOptimum, Optimum
@@ -56,7 +57,7 @@ def optimize(
         aic=float(2 * free - 2 * log_likelihood),
         bic=float(free * math.log(rows) - 2 * log_likelihood),
         free_parameters=density.size,
-        optima=tuple(_listed(density, peak) for peak in found.peaks),
+        optima=tuple(_local_optimum(density, peak) for peak in found.peaks),
         starts=found.starts,
         warnings=(*_search_warnings(density, found, mle), *_estimate_warnings(density, values, parameters)),
         mle=mle,
@@ -74,7 +75,7 @@ def _check_request(model: Model, data: Data, mle: bool) -> None:
     effects = [parameter.name for parameter in model.parameters if parameter.random_effect]
     if mle and effects:
         raise HmmcError(
-            f"Maximum likelihood would have to integrate out the random effects {_named(effects)}. "
+            f"Maximum likelihood would have to integrate out the random effects {listed(effects)}. "
             "Use `hmmc fit`, or give them a prior with no parameter in it to estimate each level separately."
         )
 
@@ -90,7 +91,7 @@ def _polished_by_stan(density: LogDensity, x: Array, mle: bool, settled: bool) -
     return x, run.log_likelihood(density.model, density.data, density.values(x))
 
 
-def _listed(density: LogDensity, peak: Peak) -> LocalOptimum:
+def _local_optimum(density: LogDensity, peak: Peak) -> LocalOptimum:
     return LocalOptimum(
         float(peak.log_density), float(density.log_likelihood(peak.x)), peak.found, peak.problem
     )
@@ -123,8 +124,8 @@ def _estimate_warnings(
         yield f"State {state} is never visited, so the data say nothing about it. Try fewer states."
     if loose := [name for name, each in parameters.items() if each.status == "unidentified"]:
         yield (
-            f"The data do not identify {_named(loose)}: other values fit equally well, so they have no "
-            "standard errors. Remove or fix a redundant parameter."
+            f"The data do not identify {listed(loose, most=_NAMED)}: other values fit equally well, so they "
+            "have no standard errors. Remove or fix a redundant parameter."
         )
     if any(parameter.random_effect for parameter in model.parameters):
         yield (
@@ -133,8 +134,3 @@ def _estimate_warnings(
         )
     if density.size > HESSIAN_LIMIT:
         yield f"Standard errors are not computed for more than {HESSIAN_LIMIT:,} free parameters."
-
-
-def _named(names: list[str]) -> str:
-    listed = ", ".join(f"`{name}`" for name in names[:_NAMED])
-    return listed if len(names) <= _NAMED else f"{listed} and {len(names) - _NAMED} more"

@@ -7,10 +7,9 @@ clustering finds them all. Features are standardised, which makes every guess fr
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.cluster.vq import ClusterError, kmeans2, vq
 from scipy.ndimage import uniform_filter1d
@@ -19,9 +18,9 @@ from scipy.optimize import linear_sum_assignment
 from hmmc.compiler.data.bound import Data
 from hmmc.compiler.ir import Emission, Model
 from hmmc.compiler.symbols import Column
+from hmmc.fitting.curvature import Array
 
-Array: TypeAlias = NDArray[Any]
-Path: TypeAlias = NDArray[Any]  # (T,) the state of each row
+Path: TypeAlias = Array  # (T,) the state of each row
 
 _CLUSTERED_ROWS = 2000  # centres are found on this many rows; all rows then go to the nearest
 _MOST_CATEGORIES = 12

@@ -1,17 +1,13 @@
 """Where each parameter may lie, and a typical place within that, with no help from the data."""
 
-from typing import Any, TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 
 from hmmc.compiler.data.bound import Encoding
 from hmmc.compiler.ir import Density, Model, Parameter, Values
 from hmmc.compiler.naming import shape_of
 from hmmc.compiler.reader import Reader
 from hmmc.compiler.symbols import Expr
-
-Array: TypeAlias = NDArray[Any]
+from hmmc.fitting.curvature import Array
 
 
 class Ranges:

@@ -11,7 +11,8 @@ from hmmc.compiler.data.bound import Data
 from hmmc.compiler.families.record import PROBABILITY, REAL, Domain, Family
 from hmmc.compiler.ir import Density, Logit, Model, Parameter, Stationary, Values
 from hmmc.compiler.symbols import MOVE, STATE, Arg, Column, Ref, columns_in, refs_in
-from hmmc.fitting.matching import Array, Cases, Target, link, read
+from hmmc.fitting.curvature import Array
+from hmmc.fitting.matching import Cases, Target, link, read
 from hmmc.fitting.partitions import Path
 
 _MOST_ROWS = 5000  # of one state; more would not improve a start

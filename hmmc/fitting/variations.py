@@ -44,9 +44,8 @@ def resplit(path: Path, log_density: Array, features: Features, rng: np.random.G
     K = len(log_density)
     path, freed = merged(path, log_density, rng, rank // 2 if K < 8 else rank // 4)
     counts = np.bincount(path, minlength=K)
-    fit = np.bincount(path, np.maximum(log_density[path, np.arange(len(path))], -1e6), K) / np.maximum(
-        counts, 1
-    )
+    own = np.maximum(log_density[path, np.arange(len(path))], -1e6)
+    fit = np.bincount(path, own, K) / np.maximum(counts, 1)
     candidates = [k for k in np.argsort(fit) if counts[k] >= 4]
     if candidates:
         state = candidates[min(rng.geometric(0.5), len(candidates)) - 1]
