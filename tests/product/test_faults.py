@@ -1,6 +1,8 @@
 """Interruptions, rival processes and bad caches lose nothing."""
 
+import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -23,6 +25,21 @@ def test_ctrl_c_stops_a_long_fit_and_keeps_the_old_file(tmp_path):
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("fit.nc", "old")]
+
+
+def test_a_full_disk_keeps_the_old_file_and_still_gives_the_summary(tmp_path):
+    """A limit on the size of files stands in for it. Python itself would leave half-written bytecode."""
+    (tmp_path / "fit.nc").write_text("old")
+    done = run(
+        *FIT,
+        *("-o", tmp_path / "fit.nc"),
+        status=2,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "HMMC_CACHE": str(tmp_path / "cache")},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192)),
+    )
+    assert json.loads(done.stdout)["converged"]
+    assert "cannot be written" in done.stderr
+    assert [(p.name, p.read_text()) for p in tmp_path.iterdir() if p.is_file()] == [("fit.nc", "old")]
 
 
 @pytest.mark.slow
