@@ -20,7 +20,7 @@ from hmmc.grammar.diagnostics import HmmcError
 # With more states than this, what they share is written once, for `state`.
 _SPELT_OUT_STATES = 6
 _PRIOR_DRAWS = 4000
-_SPACES = {
+SPACES = {
     "circle": "an angle, on the whole circle",
     "simplex": "probabilities that sum to 1",
     "cholesky_corr": "the Cholesky factor of a correlation matrix",
@@ -96,8 +96,8 @@ def _by_state(model: Model, densities: Sequence[Density | None]) -> Iterator[tup
 
 def _range(density: Density, write: Notation) -> str:
     support = density.family.support
-    if support.space in _SPACES and not density.is_cut:
-        return _SPACES[support.space]
+    if support.space in SPACES and not density.is_cut:
+        return SPACES[support.space]
     lower, upper = density.range
     if support.space == "integer":
         return f"whole numbers from {write.arg(lower)}" + (
@@ -207,7 +207,7 @@ def _facts(parameter: Parameter, prior: Prior, write: Notation) -> Iterator[str]
     if parameter.space == "real" and isinstance(prior, Density):
         yield f"each entry {_range(prior, write)}" if parameter.event else _range(prior, write)
     else:
-        yield _SPACES[parameter.space]
+        yield SPACES[parameter.space]
     yield from (f"entries {', '.join(axis.labels[:12])}" for axis in parameter.event if axis.kind == "term")
     if parameter.ordered:
         yield "increasing over the states"
