@@ -26,7 +26,7 @@ WITH_DATA = [
     "fit model.hmm y.csv --seed {seed} -o fit.nc",
     "decode fit.nc",
     "forecast fit.nc --horizon 20",
-    "compare fit.nc fit.nc",
+    "compare fit.nc same.nc",
     "report fit.nc -o report.html",
 ]
 
@@ -50,6 +50,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("model.hmm").write_text(MODEL)
         Path("fixed.hmm").write_text(FIXED)
+        Path("same.nc").symlink_to("fit.nc")
         for command, T in [
             *((command, "") for command in LIGHT),
             *((c, T) for T in options.T for c in WITH_DATA),
