@@ -26,11 +26,15 @@ functions {
     return result;
   }
 
-  // Whether some state that is possible at this row has a move in `into`.
-  int can_enter(vector predicted, vector log_density, vector into) {
-    for (i in 1:rows(into)) {
-      if (into[i] > 0 && predicted[i] > 0 && !is_inf(log_density[i])) {
-        return 1;
+  // Whether a state that can follow this row has a weight in `next` that is close to underflow.
+  int loses_a_state(array[] real predicted, vector log_density, matrix moves, array[] real next) {
+    for (j in 1:size(next)) {
+      if (next[j] < 1e-200) {
+        for (i in 1:size(next)) {
+          if (moves[i, j] > 0 && predicted[i] > 0 && !is_inf(log_density[i])) {
+            return 1;
+          }
+        }
       }
     }
     return 0;
@@ -95,39 +99,45 @@ functions {
   // as no state is improbable enough for an underflow to matter, and logs from there on.
   real forward(matrix log_density, array[] matrix Gamma, vector initial, int first, int last) {
     int K = rows(initial);
-    matrix[K, last - first + 1] density = exp(log_density[:, first:last]);
-    vector[K] predicted = initial;
-    vector[K] joint;
-    vector[K] next;
+    matrix[K, last - first + 1] density = exp(block(log_density, 1, first, K, last - first + 1));
+    matrix[K, K] moves = Gamma[1];
+    array[K] real predicted = to_array_1d(initial);
+    array[K] real next;
     real log_scale = 0;
     for (t in first:last - 1) {
-      int m = size(Gamma) > 1 ? t + 1 : 1;
-      for (k in 1:K) {
-        joint[k] = predicted[k] * density[k, t - first + 1];
+      if (size(Gamma) > 1) {
+        moves = Gamma[t + 1];
       }
-      for (j in 1:K) {
-        real reach = joint[1] * Gamma[m, 1, j];
-        for (i in 2:K) {
-          if (Gamma[m, i, j] > 0) {
-            reach = fma(joint[i], Gamma[m, i, j], reach);
+      for (i in 1:K) {
+        real joint = predicted[i] * density[i, t - first + 1];
+        for (j in 1:K) {
+          if (i == 1) {
+            next[j] = joint * moves[i, j];
+          } else if (moves[i, j] > 0) {
+            next[j] = fma(joint, moves[i, j], next[j]);
           }
         }
-        if (reach < 1e-200 && can_enter(predicted, col(log_density, t), col(Gamma[m], j))) {
-          return log_scale + log_forward(log_density, Gamma, predicted, t, last);
+      }
+      int usual = 1;
+      for (k in 1:K) {
+        usual = usual && next[k] > 1e-50 && next[k] < 1e50;
+      }
+      if (!usual) {
+        if (loses_a_state(predicted, col(log_density, t), moves, next)) {
+          return log_scale + log_forward(log_density, Gamma, to_vector(predicted), t, last);
         }
-        next[j] = reach;
+        real top = max(next);
+        if (top == 0) {
+          return negative_infinity();
+        }
+        if (top < 1e-30 || top > 1e50) {
+          log_scale += log(top);
+          next = to_array_1d(to_vector(next) / top);
+        }
       }
       predicted = next;
-      real top = max(next);
-      if (top == 0) {
-        return negative_infinity();
-      }
-      if (top < 1e-50 || top > 1e50) {
-        log_scale += log(top);
-        predicted /= top;
-      }
     }
-    return log_scale + log_forward(log_density, Gamma, predicted, last, last);
+    return log_scale + log_forward(log_density, Gamma, to_vector(predicted), last, last);
   }
 }
 
