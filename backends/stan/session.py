@@ -74,6 +74,9 @@ class Session:
             output_dir=self.new_folder(),
             sig_figs=_DIGITS,
             require_converged=False,
+            algorithm="lbfgs",
+            tol_rel_obj=10.0,  # both in units of rounding error; the defaults stop at about five digits
+            tol_rel_grad=100.0,
         )
 
     def log_densities(

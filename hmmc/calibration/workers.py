@@ -18,6 +18,8 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from hmmc.process import take_over_process
+
 _GRACE_SECONDS = 2  # for a worker to end its own children and remove its files
 
 
@@ -99,7 +101,7 @@ class Workers(Executor):
 def _serve(preload: str) -> None:
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints must not get among the results
-    signal.signal(signal.SIGTERM, _leave)
+    take_over_process()
     tasks: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(tasks,), daemon=True).start()
     import_module(preload)
@@ -126,12 +128,8 @@ def _listen(tasks: queue.SimpleQueue[bytes]) -> None:
     os._exit(1)
 
 
-def _leave(*_: object) -> None:
-    raise SystemExit
-
-
 if __name__ == "__main__":
     try:
         _serve(sys.argv[1])
-    except (SystemExit, BrokenPipeError):
+    except (KeyboardInterrupt, BrokenPipeError):
         os._exit(0)  # without waiting for a compilation in the background

@@ -12,6 +12,7 @@ import click
 
 from hmmc.cli import answers, calibration, fitting, language
 from hmmc.grammar.diagnostics import HmmcError, ModelError
+from hmmc.process import take_over_process
 
 
 class _Commands(click.Group):
@@ -58,9 +59,6 @@ def hmmc() -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    # A terminated job then cleans up as an interrupted one does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # The libraries load a million lasting objects. Searching those for garbage would take over a second.
-    gc.set_threshold(100_000)
+    take_over_process()
     atexit.register(gc.freeze)
     hmmc(prog_name="hmmc")

@@ -27,7 +27,7 @@ def merge_modes(model: Model, data: Data, posterior: Posterior) -> Posterior:
     parts = [looks[old.ravel() == mode] for mode in range(len(posterior.modes))]
     first = np.array([next(i for i, other in enumerate(parts) if _is_like(part, other)) for part in parts])
     weights, errors = np.transpose([(mode.weight, mode.error) for mode in posterior.modes])
-    new, modes = np.zeros_like(old), []
+    new, modes = np.zeros_like(old), list[WeightedMode]()
     for leader in sorted(set(first), key=lambda leader: -weights[first == leader].sum()):
         joined = first == leader
         new[joined[old]] = len(modes)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -27,16 +26,31 @@ def test_ctrl_c_stops_a_long_fit_and_keeps_the_old_file(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("fit.nc", "old")]
 
 
+def test_an_interrupt_during_garbage_collection_is_not_lost():
+    script = """
+import gc, signal, time
+from hmmc.process import take_over_process
+
+take_over_process()
+gc.callbacks.append(lambda phase, _: phase == "stop" and (gc.callbacks.clear(), signal.raise_signal(2)))
+try:
+    gc.collect()
+    for _ in range(3000):
+        time.sleep(0.01)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("stopped\n", "")
+
+
 def test_a_full_disk_keeps_the_old_file_and_still_gives_the_summary(tmp_path):
     """A limit on the size of files stands in for it. Python itself would leave half-written bytecode."""
     (tmp_path / "fit.nc").write_text("old")
-    done = run(
-        *FIT,
-        *("-o", tmp_path / "fit.nc"),
-        status=2,
-        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "HMMC_CACHE": str(tmp_path / "cache")},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (8192, 8192)),
-    )
+    words = ["sh", "-c", 'ulimit -f 16 && exec "$@"', "sh", *HMMC, *FIT, "-o", tmp_path / "fit.nc"]
+    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "HMMC_CACHE": str(tmp_path / "cache")}
+    done = subprocess.run(words, env=settings, capture_output=True, text=True)
+    assert done.returncode == 2 and "Traceback" not in done.stderr
     assert json.loads(done.stdout)["converged"]
     assert "cannot be written" in done.stderr
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir() if p.is_file()] == [("fit.nc", "old")]

@@ -27,9 +27,10 @@ def value_and_gradient(
     density, filtered, scales = run(scaled.forward, results, *arguments, np.ones(1))
     known = transition, role, which, density, filtered, scales
     (messages,) = run(scaled.backward, [floats(N, K, LANES)], *known)
-    results = [messages, floats(1), jax.ShapeDtypeStruct((1,), bool)]
-    results += [floats(*initial.shape), floats(*transition.shape), floats(2, K, scaled.BLOCK, LANES)]
-    smoothed, value, inexact, d_initial, d_transition, _ = run(scaled.expectations, results, *known)
+    results = [floats(1), jax.ShapeDtypeStruct((1,), bool), floats(*initial.shape), floats(*transition.shape)]
+    smoothed, value, inexact, d_initial, d_transition, _ = run(
+        scaled.expectations, [messages, *results, floats(2, K, scaled.BLOCK, LANES)], *known
+    )
 
     replaced = [value, smoothed, d_initial, d_transition, density, filtered, scales, floats(2, K)]
     value, smoothed, d_initial, d_transition, *_ = ffi.call(
