@@ -98,12 +98,12 @@ def _cluster(address: str) -> Iterator[Executor]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise HmmcError(f"No Dask scheduler answers at `{address}`: {error}") from None
-    # A client that closes after losing its scheduler logs a traceback, which our own message replaces.
-    log = logging.getLogger("distributed.client")
     with ExitStack() as stack:
-        stack.callback(log.setLevel, log.level)
+        # A client that loses its scheduler logs tracebacks, which our own message replaces.
+        for log in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
         stack.enter_context(client)
-        stack.callback(log.setLevel, logging.CRITICAL)
         if not client.nthreads():
             logging.getLogger("hmmc").warning("note: the scheduler has no worker yet; waiting for one.")
         yield client.get_executor(pure=False)
