@@ -22,7 +22,7 @@ from hmmc.fitting.traits import features, traits
 def merge_modes(model: Model, data: Data, posterior: Posterior) -> Posterior:
     if len(posterior.modes) == 1 or labellings(model, data).size == symmetries(model, data).size:
         return posterior
-    old = np.unique(posterior.stats["mode"], return_inverse=True)[1]
+    old = posterior.stats["mode"]
     looks = features(traits(model, data, flatten(model, posterior.values)))
     parts = [looks[old.ravel() == mode] for mode in range(len(posterior.modes))]
     first = np.array([next(i for i, other in enumerate(parts) if _is_like(part, other)) for part in parts])
